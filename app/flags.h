@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace clove::app {
+
+// A mistake in the command line itself: exit status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The flags of one command. Names are a comma list in llama.cpp's spelling, single-dash long forms included:
+// "-ub,--ubatch-size". A name without a dash is a positional argument.
+class Flags {
+ public:
+  explicit Flags(CLI::App& command) : command_(command) {}
+
+  // T is std::string, int, int64_t, float, or a std::vector of std::string or int (a comma list).
+  // What `value` holds now is the default.
+  template <typename T>
+  void add(const std::string& names, T& value, const std::string& help);
+  template <typename T>
+  void require(const std::string& names, T& value, const std::string& help);
+  void choice(const std::string& names, std::string& value, const std::vector<std::string>& allowed,
+              const std::string& help);
+  void toggle(const std::string& names, bool& value, const std::string& help);
+
+ private:
+  CLI::App& command_;
+};
+
+// One file of app/ for each.
+class Command {
+ public:
+  virtual ~Command() = default;
+  virtual void declare(Flags& flags) = 0;
+  virtual void run() = 0;
+};
+
+}  // namespace clove::app

@@ -1,0 +1,1 @@
+clove_layer(base USES fmt::fmt Threads::Threads)

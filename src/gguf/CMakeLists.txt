@@ -1,0 +1,1 @@
+clove_layer(gguf USES clove_base)
