@@ -1,6 +1,8 @@
+// Command-line parsing, in llama.cpp's spelling.
 #pragma once
 
-#include <cstdint>
+#include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -17,8 +19,8 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The flags of one command. Names are a comma list in llama.cpp's spelling, single-dash long forms included:
-// "-ub,--ubatch-size". A name without a dash is a positional argument.
+// The flags of one command. Names are a comma list, single-dash long forms included: "-ub,--ubatch-size".
+// A name without a dash is a positional argument.
 class Flags {
  public:
   explicit Flags(CLI::App& command) : command_(command) {}
@@ -33,6 +35,9 @@ class Flags {
               const std::string& help);
   void toggle(const std::string& names, bool& value, const std::string& help);
 
+  // Flags that people paste by habit and that change nothing here: they take `min_values` to `max_values` values.
+  void ignore(const std::string& names, int min_values, int max_values);
+
  private:
   CLI::App& command_;
 };
@@ -44,5 +49,14 @@ class Command {
   virtual void declare(Flags& flags) = 0;
   virtual void run() = 0;
 };
+
+struct NamedCommand {
+  std::string name;
+  std::string summary;
+  std::unique_ptr<Command> command;
+};
+
+// Fills in the flags of the command that `words` name, and returns it. Null if help or the version was printed.
+Command* parse_command_line(std::span<const NamedCommand> commands, std::vector<std::string> words);
 
 }  // namespace clove::app

@@ -1,0 +1,12 @@
+find_package(CLI11 REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(clove ${sources})
+target_compile_definitions(clove PRIVATE CLOVE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(clove PRIVATE clove_gguf CLI11::CLI11 nlohmann_json::nlohmann_json)
+foreach(layer text convert hub engine)
+  if(TARGET clove_${layer})
+    target_link_libraries(clove PRIVATE clove_${layer})
+  endif()
+endforeach()
+set_target_properties(clove PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
