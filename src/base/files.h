@@ -4,13 +4,35 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace clove {
 
 using Bytes = std::span<const uint8_t>;
+
+inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
+
+// An open file, closed on destruction. A failure is an Error that names the file.
+class Descriptor {
+ public:
+  // `flags` are those of open(2). Errors call the file `name`, or `path` if that is empty.
+  Descriptor(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {});
+  ~Descriptor();
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+
+  [[nodiscard]] int number() const { return number_; }
+  void write(const void* data, size_t size) const;
+
+  // Waits until what was written is on the disk.
+  void sync() const;
+
+ private:
+  std::filesystem::path name_;
+  int number_;
+};
 
 // A whole file, mapped read-only.
 class MappedFile {
@@ -30,10 +52,11 @@ class MappedFile {
   Bytes bytes_;
 };
 
-// A file that appears under its name, whole, at commit(), or never.
+// A file that appears under its name, whole, at commit(), or never. Of several writers, the last to commit wins.
+// A device, a pipe or standard output cannot be replaced, and is written to directly.
 class AtomicFile {
  public:
-  explicit AtomicFile(std::filesystem::path path);
+  explicit AtomicFile(const std::filesystem::path& path);
   ~AtomicFile();
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
@@ -43,9 +66,37 @@ class AtomicFile {
 
  private:
   std::filesystem::path path_;
-  std::filesystem::path partial_;
-  std::ofstream stream_;
+  std::filesystem::path partial_;  // empty when writing directly, and after commit()
+  Descriptor file_;
 };
+
+// A file that grows at its end, over several runs. It is created if absent.
+class GrowingFile {
+ public:
+  explicit GrowingFile(const std::filesystem::path& path);
+
+  void write(const void* data, size_t size) { file_.write(data, size); }
+  void sync() { file_.sync(); }
+
+ private:
+  Descriptor file_;
+};
+
+// A lock between processes, held until destruction or the end of the process. The file is created if absent.
+class FileLock {
+ public:
+  explicit FileLock(const std::filesystem::path& path);
+
+  // False if someone else holds it.
+  [[nodiscard]] bool try_lock();
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+};
+
+// Creates a folder and those above it, unless they exist.
+void create_folder(const std::filesystem::path& path);
 
 // The bytes of a file or pipe.
 std::string read_file(const std::filesystem::path& path);

@@ -1,0 +1,58 @@
+// Small tools for all test programs.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace clove::test {
+
+// A fresh folder, removed with its content on destruction.
+class TempFolder {
+ public:
+  TempFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "clove-test-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr) fail("cannot create {}: check TMPDIR", name);
+    path_ = name;
+  }
+  ~TempFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+  TempFolder(const TempFolder&) = delete;
+  TempFolder& operator=(const TempFolder&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path operator/(std::string_view name) const { return path_ / name; }
+
+  // Creates or replaces a file, and returns its path.
+  std::filesystem::path write(std::string_view name, std::string_view content) const {  // NOLINT(*-nodiscard)
+    std::ofstream(path_ / name, std::ios::binary) << content;
+    return path_ / name;
+  }
+
+ private:
+  std::filesystem::path path_;
+};
+
+// The message of the Error that `action` throws. The test fails if there is none, or if it is not a single line.
+template <typename Action>
+std::string error_of(Action&& action) {
+  try {
+    static_cast<void>(action());
+  } catch (const Error& error) {
+    std::string message = error.what();
+    EXPECT_EQ(message.find_first_of("\n\r\x1b"), std::string::npos) << message;
+    return message;
+  }
+  ADD_FAILURE() << "no Error was thrown";
+  return {};
+}
+
+}  // namespace clove::test
