@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,10 +8,9 @@
 #include <vector>
 
 #include "gguf/metadata.h"
+#include "text/token.h"
 
 namespace clove::text {
-
-using Token = int32_t;
 
 struct EncodeOptions {
   // Adds the BOS and EOS that the model asks for. Text that already starts with the BOS gets no second one.
