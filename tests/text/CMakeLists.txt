@@ -1,0 +1,1 @@
+clove_test(text USES clove_text)
