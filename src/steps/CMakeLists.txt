@@ -1,0 +1,1 @@
+clove_layer(steps USES clove_gguf)

@@ -1,0 +1,108 @@
+// What runs a model's steps.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/callbacks.h"
+
+namespace clove::steps {
+
+using Token = int32_t;
+
+inline constexpr uint32_t kPagePositions = 64;  // of a page of the KV cache
+inline constexpr uint32_t kWidestDecode = 16;
+inline constexpr size_t kMostBannedTokens = 64;
+inline constexpr Token kNoToken = -1;  // picked where the logits are not finite
+
+// One token of a batch.
+struct Column {
+  Token token = 0;
+  uint32_t position = 0;
+  uint32_t sequence = 0;
+};
+
+enum class Role {
+  // Up to kWidestDecode columns of any sequences. A column's bits do not depend on the others.
+  decode,
+  // Up to Capacity::micro_batch columns, at consecutive positions of one sequence.
+  prefill,
+};
+
+// Applied in this order, with llama.cpp's defaults. Tokens that tie at a cut-off all stay.
+struct Sampling {
+  std::vector<Token> banned;
+  uint32_t penalty_window = 64;  // the last tokens, prompt included, that the penalties count
+  float repeat_penalty = 1;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  uint32_t top_k = 40;  // 0 for all
+  float top_p = 0.95F;
+  float min_p = 0.05F;
+  float temperature = 0.8F;  // 0 picks the likeliest token
+  uint32_t seed = 0;         // with the position, it decides the draw
+};
+
+struct Capacity {
+  uint32_t sequences = 1;
+  uint32_t context = 0;      // positions of a sequence
+  uint32_t micro_batch = 0;  // 0 asks for what suits the device
+};
+
+// The work of all steps of one name.
+struct StepTime {
+  std::string name;
+  uint64_t launches = 0;
+  double seconds = 0;
+  double bytes = 0;
+  double operations = 0;
+};
+
+using LogitsReader = std::function<void(std::span<const float> row)>;
+
+// The calls that take a batch queue it and may return before it has run. Batches run in order.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string device_name() const = 0;
+  [[nodiscard]] virtual uint64_t memory_in_use() const = 0;
+
+  // What was asked for at load, or less where the device allows no more.
+  [[nodiscard]] virtual Capacity capacity() const = 0;
+
+  // Builds what batches of this kind need, so that the first one does not wait for it.
+  virtual void prepare(Role role, uint32_t columns, const Progress& progress) = 0;
+
+  // Keeps positions from index * kPagePositions of `sequence` in `page`. The cache grows to hold that page.
+  virtual void map_page(uint32_t sequence, uint32_t index, uint32_t page) = 0;
+  virtual void set_sampling(uint32_t sequence, const Sampling& sampling) = 0;
+
+  // Only fills the cache.
+  virtual void absorb(Role role, std::span<const Column> columns) = 0;
+
+  // Gives the logits of columns[first_wanted] and all after it, in order, before it returns.
+  virtual void read_logits(Role role, std::span<const Column> columns, size_t first_wanted,
+                           const LogitsReader& read) = 0;
+
+  // Picks the next token of each column of a decode batch, or of the last one of a prefill.
+  virtual void pick(Role role, std::span<const Column> columns) = 0;
+
+  // Right after pick() or itself: decodes the token that the last column picked, and picks again. The token never
+  // leaves the device, so this can be queued before take_picks().
+  virtual void pick_again() = 0;
+
+  // Waits for the oldest picks not yet taken. At most two batches of picks wait at a time.
+  virtual std::span<const Token> take_picks() = 0;
+
+  // Waits for all queued work, and drops the picks not yet taken.
+  virtual void finish() = 0;
+
+  // The times since the last call, if the backend was opened to measure them.
+  virtual std::vector<StepTime> take_step_times() = 0;
+};
+
+}  // namespace clove::steps
