@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# What the other scripts share. These functions write only to stderr, and leave stdin and the working directory alone.
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$root/build
+outside_tools=$root/build-tools
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+# Installs those of the named Debian packages that are missing.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu, so it is up to you to provide: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Abbrev}' "$package" 2>/dev/null) == *[ih]i* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "Packages are missing, and so is sudo: as root, run apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing ${missing[*]}" >&2
+  # One unreachable source makes the update fail, though the others may have all that is needed.
+  "${as_root[@]}" apt-get -qq update </dev/null >&2 || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" </dev/null >&2
+}
+
+# Installs what build/clove needs, and any further packages named.
+install_build_packages() {
+  install_packages g++ cmake ninja-build pkg-config ca-certificates opencl-c-headers ocl-icd-libopencl1 libpcre2-dev \
+    libfmt-dev nlohmann-json3-dev libxxhash-dev libcli11-dev libcurl4-openssl-dev libssl-dev "$@"
+}
+
+# Takes CMake options.
+configure() {
+  cmake -S "$root" --preset release --log-level=WARNING "$@" </dev/null >/dev/null
+}
+
+# Silent if the target is up to date. The lock lets two scripts start at once.
+build_target() {
+  flock "$build" cmake --build "$build" --target "$1" </dev/null |
+    sed --unbuffered '/Re-checking globbed directories/d; /^ninja: no work to do/d' >&2
+}
+
+# Puts python3, with NumPy, ruff and mypy in fixed versions, first on the PATH.
+use_python_tools() {
+  local venv=$outside_tools/python pins=$root/scripts/requirements.txt
+  if ! cmp -s "$pins" "$venv/requirements.txt"; then
+    install_packages python3-venv
+    /usr/bin/python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet -r "$pins" >&2
+    cp "$pins" "$venv/requirements.txt"
+  fi
+  export PATH=$venv/bin:$PATH
+}
+
+# Sets LLAMA_PREFIX to a llama.cpp installation, unless it names one already.
+use_llama_cpp() {
+  if [[ -z ${LLAMA_PREFIX:-} ]]; then
+    LLAMA_PREFIX=$outside_tools/llama.cpp
+    if [[ ! -x $LLAMA_PREFIX/bin/llama-tokenize ]]; then
+      command -v micromamba >/dev/null || die "llama.cpp is missing: install micromamba, or set LLAMA_PREFIX"
+      micromamba create --yes --quiet --prefix "$LLAMA_PREFIX" --channel conda-forge 'llama.cpp=9222=cpu*' >&2
+    fi
+  fi
+  [[ -x $LLAMA_PREFIX/bin/llama-tokenize ]] || die "$LLAMA_PREFIX holds no llama.cpp: correct or unset LLAMA_PREFIX"
+  export LLAMA_PREFIX
+}
