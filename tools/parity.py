@@ -29,6 +29,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
 
 # Allowed error: a multiple of llama.cpp's own, plus a floor for f16 rounding.
 MEDIAN_FACTOR, MEDIAN_FLOOR = 2.0, 2e-5
@@ -54,12 +57,12 @@ def peer_logits_program(prefix: Path) -> Path:
     return program
 
 
-def log_softmax(logits: np.ndarray) -> np.ndarray:
+def log_softmax(logits: Floats) -> Floats:
     shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
 
 
-def divergence(exact: np.ndarray, other: np.ndarray) -> np.ndarray:
+def divergence(exact: Floats, other: Floats) -> Floats:
     """KL(exact || other) at each position."""
     p, q = log_softmax(exact), log_softmax(other)
     return np.asarray((np.exp(p) * (p - q)).sum(axis=1))
@@ -76,7 +79,7 @@ def write_reference(path: Path, model: Path, ids: str, kv: str, scratch: Path) -
     """Store the exact logits, and llama.cpp's own error on the quantized file."""
     prefix = Path(os.environ.get("LLAMA_PREFIX") or sys.exit("no stored reference, and no LLAMA_PREFIX: see --help"))
 
-    def peer(file: Path, kv: str) -> np.ndarray:
+    def peer(file: Path, kv: str) -> Floats:
         run(peer_logits_program(prefix), file, ids, kv, scratch / "peer.f32")
         return np.fromfile(scratch / "peer.f32", np.float32).reshape(ids.count(",") + 1, -1)
 

@@ -20,6 +20,7 @@ from string import ascii_lowercase
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 ALIGNMENT = 32
 POOL_BYTES = 32 << 20  # a larger tensor repeats one pool of random blocks
@@ -347,7 +348,7 @@ def encode_value(value: Any) -> bytes:
     return (struct.pack("<IIQ", 9, tag, len(items)) if isinstance(value, list) else struct.pack("<I", tag)) + body
 
 
-def random_blocks(t: Tensor, blocks: int, rng: np.random.Generator) -> np.ndarray:
+def random_blocks(t: Tensor, blocks: int, rng: np.random.Generator) -> NDArray[np.uint8]:
     f = FORMATS[t.format]
     if f.block == 1:
         values = rng.normal(t.mean, t.std, blocks).astype(np.float32)
@@ -376,7 +377,7 @@ def write_model(out: BinaryIO, keys: dict[str, Any], tensors: list[Tensor], rng:
         out.write(encode_string(t.name) + struct.pack(layout, len(t.dims), *t.dims, FORMATS[t.format].type_id, offset))
         offset += t.size + -t.size % ALIGNMENT
 
-    pools: dict[tuple[str, float], np.ndarray] = {}
+    pools: dict[tuple[str, float], NDArray[np.uint8]] = {}
     for t in tensors:
         out.write(bytes(-out.tell() % ALIGNMENT))
         block = FORMATS[t.format].size
