@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -98,8 +99,11 @@ void MappedFile::release(Bytes range) const {
   // A range below the mapping wraps around to a large offset.
   const uintptr_t offset = reinterpret_cast<uintptr_t>(range.data()) - reinterpret_cast<uintptr_t>(bytes_.data());
   if (range.empty() || offset > bytes_.size() || range.size() > bytes_.size() - offset) return;
-  const size_t into_page = offset % static_cast<size_t>(::sysconf(_SC_PAGESIZE));
-  ::madvise(const_cast<uint8_t*>(range.data() - into_page), range.size() + into_page, MADV_DONTNEED);
+  // A page fault also maps the pages around it, up to a page table's worth. Reading `range` may thus have brought
+  // back the end of the range released before it, and over a large file that would add up.
+  constexpr uintptr_t kPageTableSpan = 2 << 20;
+  const size_t before = std::min(offset, reinterpret_cast<uintptr_t>(range.data()) % kPageTableSpan);
+  ::madvise(const_cast<uint8_t*>(range.data() - before), range.size() + before, MADV_DONTNEED);
 }
 
 AtomicFile::AtomicFile(const fs::path& path)
@@ -128,6 +132,13 @@ bool FileLock::try_lock() {
   if (::flock(file_.number(), LOCK_EX | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) fail_to("lock", path_);
   return false;
+}
+
+bool is_present(const fs::path& path) {
+  std::error_code error;
+  const bool present = fs::exists(path, error);
+  if (error) fail_to("read", path, error.value());
+  return present;
 }
 
 void create_folder(const fs::path& path) {

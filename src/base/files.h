@@ -95,6 +95,9 @@ class FileLock {
   Descriptor file_;
 };
 
+// Whether `path` exists. It is an Error if that cannot be known.
+bool is_present(const std::filesystem::path& path);
+
 // Creates a folder and those above it, unless they exist.
 void create_folder(const std::filesystem::path& path);
 

@@ -40,7 +40,7 @@ Parts open_split(const fs::path& path, const Metadata& given) {
   int64_t tensors_found = 0;
   for (int64_t number = 1; number <= count; ++number) {
     const fs::path part_path = path.parent_path() / name->sibling(number);
-    if (std::error_code error; !fs::exists(part_path, error) && !error) {
+    if (!is_present(part_path)) {
       fail("{}, part {} of {}, is missing: download all parts into one folder", part_path.string(), number, count);
     }
     const Part& part = *parts.emplace_back(std::make_unique<Part>(part_path));

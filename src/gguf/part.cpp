@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "gguf/cursor.h"
+#include "gguf/failed_download.h"
 
 namespace clove::gguf {
 namespace {
@@ -16,21 +17,11 @@ constexpr int64_t kMaxAlignment = int64_t{1} << 31;
 // So that no count of values or bytes overflows.
 constexpr uint64_t kMaxValues = uint64_t{1} << 56;
 
-// Names the things that end up under a .gguf name by mistake.
 void check_magic(std::string_view content, const std::string& name) {
-  if (content.starts_with("GGUF")) return;
-  if (content.empty()) fail("{} is empty: download it again", name);
-  if (std::string_view("GGUF").starts_with(content)) return;  // cut short, as the cursor will say
-  if (content.starts_with("version https://git-lfs")) {
-    fail("{} is a Git LFS pointer, not the model: fetch the model with `git lfs pull`, or use -hf", name);
-  }
-  const std::string_view head = content.substr(0, 256);
-  if (head.size() > 9 && head.substr(8).starts_with("{\"")) {
+  refuse_failed_download(content, name);
+  if (std::string_view("GGUF").starts_with(content.substr(0, 4))) return;  // the cursor reports a shorter file
+  if (content.size() > 8 && content.substr(8).starts_with("{\"")) {
     fail("{} looks like safetensors, not GGUF: run `clove convert` on its folder", name);
-  }
-  const size_t first_letter = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  if (first_letter != std::string_view::npos && head[first_letter] == '<') {
-    fail("{} is an HTML page, not a model: download the file itself (a /resolve/ link, not /blob/), or use -hf", name);
   }
   fail("{} is not a GGUF file (it starts with '{}'): name a .gguf model", name, printable(content.substr(0, 4)));
 }

@@ -29,6 +29,9 @@ float extreme(Block block) {
 // Zero where the reciprocal would overflow: such a scale is zero as a half anyway.
 float reciprocal(float scale) { return std::isnormal(scale) ? 1 / scale : 0; }
 
+// As std::lround, but inlined. The addend is the float below 0.5: adding 0.5 would round that very float up.
+int rounded(float value) { return static_cast<int>(value + std::copysign(0x1.fffffep-2F, value)); }
+
 void encode_f32(Block block, uint8_t* out) { std::memcpy(out, block.data(), sizeof(float)); }
 
 void encode_f16(Block block, uint8_t* out) { store_half(block[0], out); }
@@ -38,7 +41,7 @@ void encode_q8_0(Block block, uint8_t* out) {
   const float scale = std::fabs(extreme(block)) / 127;
   const float inverse = reciprocal(scale);
   store_half(scale, out);
-  for (size_t i = 0; i < block.size(); ++i) out[2 + i] = static_cast<uint8_t>(std::lround(block[i] * inverse));
+  for (size_t i = 0; i < block.size(); ++i) out[2 + i] = static_cast<uint8_t>(rounded(block[i] * inverse));
 }
 
 // A half scale, then 16 bytes, each with codes i and i + 16. The extreme value gets -8, which has no opposite.
