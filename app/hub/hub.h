@@ -18,7 +18,7 @@ struct Options {
   bool offline = false;
   Log log = ignore_log;
 
-  // Called once for each download or conversion. The Progress is destroyed when that ends.
+  // Called once for each step: look-up, wait, download, check, conversion. The Progress may throw to stop it.
   std::function<Progress(std::string label)> start_progress = [](const std::string&) { return ignore_progress; };
 
   // A transfer that receives nothing for this long has failed.
