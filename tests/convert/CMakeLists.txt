@@ -1,0 +1,1 @@
+clove_test(convert USES clove_convert)

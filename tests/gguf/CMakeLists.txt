@@ -1,0 +1,1 @@
+clove_test(gguf USES clove_gguf)

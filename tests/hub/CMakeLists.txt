@@ -1,0 +1,1 @@
+clove_test(hub USES clove_hub)
