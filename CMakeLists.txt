@@ -27,9 +27,7 @@ function(clove_layer name)
 endfunction()
 
 foreach(folder src/base src/gguf src/steps src/opencl src/models src/text src/convert src/engine app/hub app)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(CLOVE_TESTS)

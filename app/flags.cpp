@@ -1,5 +1,7 @@
 #include "flags.h"
 
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdint>
@@ -14,7 +16,7 @@ bool is_single_dash_long(const std::string& word) { return word.size() > 2 && wo
 std::string declared_names(const std::string& names) {
   std::vector<std::string> parts = CLI::detail::split(names, ',');
   for (std::string& part : parts) {
-    if (is_single_dash_long(part)) part.insert(0, "-");
+    if (is_single_dash_long(part)) part = fmt::format("-{}", part);
   }
   return CLI::detail::join(parts, ",");
 }
@@ -23,7 +25,7 @@ std::string declared_names(const std::string& names) {
 std::vector<std::string> respell(const CLI::App& command, const std::vector<std::string>& words) {
   std::vector<std::string> respelled;
   for (size_t i = 0; i < words.size(); ++i) {
-    const std::string word = is_single_dash_long(words[i]) ? "-" + words[i] : words[i];
+    const std::string word = is_single_dash_long(words[i]) ? fmt::format("-{}", words[i]) : words[i];
     const CLI::Option* option = word.starts_with('-') ? command.get_option_no_throw(word) : nullptr;
     if (option == nullptr && is_single_dash_long(words[i])) {
       throw UsageError("unknown flag " + words[i] + ": see clove " + command.get_name() + " --help");
@@ -47,6 +49,11 @@ CLI::Option* add_option(CLI::App& command, const std::string& names, T& value, c
 }
 
 }  // namespace
+
+void require_range(const std::string& flag, double value, double lowest, double highest) {
+  if (value >= lowest && value <= highest) return;
+  throw UsageError(fmt::format("{} is {:.7g}: give a number from {} to {}", flag, value, lowest, highest));
+}
 
 template <typename T>
 void Flags::add(const std::string& names, T& value, const std::string& help) {

@@ -19,6 +19,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A UsageError unless the value of `flag` lies from `lowest` to `highest`.
+void require_range(const std::string& flag, double value, double lowest, double highest);
+
 // The flags of one command. Names are a comma list, single-dash long forms included: "-ub,--ubatch-size".
 // A name without a dash is a positional argument.
 class Flags {

@@ -5,13 +5,6 @@
 #include "commands.h"
 #include "terminal.h"
 
-// Until every command has landed.
-namespace clove::app {
-#define PENDING(name) \
-  __attribute__((weak)) std::unique_ptr<Command> name() { struct None : Command { void declare(Flags&) override {} void run() override { throw UsageError("not built yet"); } }; return std::make_unique<None>(); }
-PENDING(make_bench_command) PENDING(make_convert_command) PENDING(make_devices_command) PENDING(make_logits_command) PENDING(make_perplexity_command) PENDING(make_run_command) PENDING(make_tokenize_command)
-}
-
 int main(int argc, char** argv) {
   using namespace clove::app;
   try {

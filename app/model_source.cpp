@@ -1,18 +1,17 @@
 #include "model_source.h"
 
 #include <cstdlib>
+#include <sstream>
 
-#include "terminal.h"
-#if __has_include("hub/hub.cpp")
 #include "hub/hub.h"
-#endif
+#include "terminal.h"
 
 namespace clove::app {
 namespace {
 
 std::string flag_or_variable(const std::string& flag, const char* variable, const std::string& otherwise) {
   if (!flag.empty()) return flag;
-  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): nothing sets variables
+  const char* value = std::getenv(variable);
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
@@ -30,7 +29,6 @@ void ModelSource::declare(Flags& flags) {
 std::filesystem::path ModelSource::resolve() const {
   if (file.empty() == repository.empty()) throw UsageError("name one model: give either -m FILE or -hf REPOSITORY");
   if (!file.empty()) return file;
-#if __has_include("hub/hub.cpp")
   hub::Options options;
   options.cache_folder = cache_folder();
   options.endpoint = flag_or_variable(endpoint, "HF_ENDPOINT", options.endpoint);
@@ -39,9 +37,13 @@ std::filesystem::path ModelSource::resolve() const {
   options.log = terminal_log(false);
   options.start_progress = [](std::string label) { return ProgressBar(std::move(label)); };
   return hub::fetch_model(repository, options);
-#else
-  throw UsageError(flag_or_variable("not built yet", "", ""));
-#endif
+}
+
+std::vector<std::filesystem::path> ModelSource::resolve_list() const {
+  std::vector<std::filesystem::path> paths;
+  std::istringstream list(repository.empty() ? file : "");
+  for (std::string path; std::getline(list, path, ',');) paths.emplace_back(path);
+  return paths.empty() ? std::vector{resolve()} : paths;
 }
 
 }  // namespace clove::app

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/files.h"
 #include "flags.h"
@@ -15,7 +16,12 @@ struct ModelSource {
   // The GGUF file, downloaded and converted first if need be.
   [[nodiscard]] std::filesystem::path resolve() const;
 
-  [[nodiscard]] std::filesystem::path cache_folder() const { return cache.empty() ? default_cache_folder() : std::filesystem::path(cache); }
+  // Takes -m as a comma list.
+  [[nodiscard]] std::vector<std::filesystem::path> resolve_list() const;
+
+  [[nodiscard]] std::filesystem::path cache_folder() const {
+    return cache.empty() ? default_cache_folder() : std::filesystem::path(cache);
+  }
 
   std::string file;
   std::string repository;

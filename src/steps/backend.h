@@ -74,7 +74,7 @@ class Backend {
   // What was asked for at load, or less where the device allows no more.
   [[nodiscard]] virtual Capacity capacity() const = 0;
 
-  // Builds what batches of this kind need, so that the first one does not wait for it.
+  // Builds what pick() needs for such a batch, so that the first one does not wait for it.
   virtual void prepare(Role role, uint32_t columns, const Progress& progress) = 0;
 
   // Keeps positions from index * kPagePositions of `sequence` in `page`. The cache grows to hold that page.
@@ -88,10 +88,13 @@ class Backend {
   virtual void read_logits(Role role, std::span<const Column> columns, size_t first_wanted,
                            const LogitsReader& read) = 0;
 
-  // Picks the next token of each column of a decode batch, or of the last one of a prefill.
+  // Picks the next token of each column of a decode batch.
+  virtual void pick_each(std::span<const Column> columns) = 0;
+
+  // Picks the token that follows the last column.
   virtual void pick(Role role, std::span<const Column> columns) = 0;
 
-  // Right after pick() or itself: decodes the token that the last column picked, and picks again. The token never
+  // Right after pick() or itself: decodes the token just picked, and picks again. The token never
   // leaves the device, so this can be queued before take_picks().
   virtual void pick_again() = 0;
 

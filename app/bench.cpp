@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <random>
+
+#include "bench_report.h"
+#include "clock.h"
+#include "commands.h"
+#include "engine/sequence.h"
+#include "engine_flags.h"
+#include "sampling_flags.h"
+#include "terminal.h"
+
+namespace clove::app {
+namespace {
+
+class Bench final : public Command {
+ public:
+  void declare(Flags& flags) override {
+    flags.add("-p,--n-prompt", prompts_, "Prompt lengths; up to 16 tokens are a batch with a pick after each");
+    flags.add("-n,--n-gen", generations_, "Numbers of tokens to generate");
+    flags.add("-d,--n-depth", depths_, "Numbers of tokens already in the cache");
+    flags.add("-ub,--ubatch-size", micro_batches_, "Prompt tokens in one batch; 0 suits the device");
+    flags.add("-r,--repetitions", repetitions_, "Timed runs of each test");
+    flags.choice("-o,--output", format_, {"md", "csv", "jsonl"}, "Format of the results");
+    flags.toggle("--profile", profiles_, "Also time each step on the device, which slows the totals");
+    engine_.declare(flags);
+    sampling_.sampling.temperature = 0;
+    sampling_.declare(flags);
+  }
+
+  void run() override {
+    constexpr int kMostTokens = 1 << 22;
+    for (const int count : prompts_) require_range("-p", count, 0, kMostTokens);
+    for (const int count : generations_) require_range("-n", count, 0, kMostTokens);
+    for (const int count : depths_) require_range("-d", count, 0, kMostTokens);
+    require_range("-r", repetitions_, 1, kMostTokens);
+    const int longest = std::max(std::ranges::max(prompts_), std::ranges::max(generations_));
+    if (longest == 0) throw UsageError("there is nothing to measure: give -p or -n a number above zero");
+    engine_.context = std::ranges::max(depths_) + longest;
+
+    BenchReport report(format_);
+    for (const std::filesystem::path& path : engine_.model.resolve_list()) {
+      const gguf::File file(path);
+      for (const int micro_batch : micro_batches_) {
+        engine_.micro_batch = micro_batch;
+        run_tests(file, path, report);
+      }
+    }
+  }
+
+ private:
+  void run_tests(const gguf::File& file, const std::filesystem::path& path, BenchReport& report) {
+    engine::Settings settings = engine_.settings();
+    settings.times_steps = profiles_;
+    const steps::Sampling sampling = sampling_.settings();
+    engine::Engine engine(file, settings, engine_.context, ProgressBar("Loading"));
+    const BenchResult setup = {path, engine.backend().device_name(), engine_.features,
+                               engine.backend().capacity().micro_batch};
+    for (const int depth : depths_) {
+      engine::Sequence sequence(engine, sampling);
+      sequence.absorb(random_tokens(engine, depth), ProgressBar("Filling the cache"));
+      const auto test = [&](int prompt, int generated) {
+        if (prompt + generated == 0) return;
+        BenchResult result = setup;
+        result.prompt = prompt;
+        result.generated = generated;
+        result.depth = depth;
+        measure(engine, sequence, result);
+        report.print(result);
+      };
+      for (const int prompt : prompts_) test(prompt, 0);
+      for (const int generated : generations_) test(0, generated);
+    }
+  }
+
+  // One more run comes first, untimed, which builds the kernels and grows the cache.
+  void measure(engine::Engine& engine, engine::Sequence& sequence, BenchResult& result) {
+    const bool verifies = result.prompt > 0 && result.prompt <= static_cast<int>(steps::kWidestDecode);
+    const engine::TokenReader go_on = [](engine::Token) {
+      throw_if_interrupted();
+      return true;
+    };
+    for (int run = 0; run <= repetitions_; ++run) {
+      const std::vector<engine::Token> tokens = random_tokens(engine, std::max(result.prompt, 1));
+      Clock clock;
+      if (verifies) {
+        go_on(sequence.verify(tokens).back());
+      } else {
+        sequence.generate(tokens, std::max(result.generated, 1), go_on, ProgressBar("Reading the prompt"));
+      }
+      const double seconds = clock.lap();
+      sequence.truncate(result.depth);
+      if (run == 0) {
+        engine.backend().take_step_times();
+      } else {
+        result.seconds.push_back(seconds);
+      }
+    }
+    result.profile = engine.backend().take_step_times();
+    result.device_bytes = engine.backend().memory_in_use();
+  }
+
+  std::vector<engine::Token> random_tokens(const engine::Engine& engine, size_t count) {
+    std::vector<engine::Token> tokens(count);
+    for (engine::Token& token : tokens) token = static_cast<engine::Token>(random_() % engine.model().vocabulary());
+    return tokens;
+  }
+
+  EngineFlags engine_;
+  SamplingFlags sampling_;
+  std::vector<int> prompts_ = {512};
+  std::vector<int> generations_ = {128};
+  std::vector<int> depths_ = {0};
+  std::vector<int> micro_batches_ = {0};
+  int repetitions_ = 5;
+  std::string format_ = "md";
+  bool profiles_ = false;
+  std::mt19937 random_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace clove::app

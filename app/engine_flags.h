@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "engine/engine.h"
+#include "flags.h"
+#include "model_source.h"
+
+namespace clove::app {
+
+// The flags of every command that runs a model.
+struct EngineFlags {
+  // All but -c and -ub, which some commands take in their own way.
+  void declare(Flags& flags);
+  void declare_context(Flags& flags);
+  void declare_micro_batch(Flags& flags);
+
+  // A UsageError for a value out of range.
+  [[nodiscard]] engine::Settings settings() const;
+
+  ModelSource model;
+  std::string device = "auto";
+  std::string features = "native";
+  std::string max_buffer;
+  std::string key_type = "f16";
+  std::string value_type = "f16";
+  int context = 0;
+  int micro_batch = 0;
+  bool verbose = false;
+};
+
+}  // namespace clove::app

@@ -1,0 +1,1 @@
+clove_layer(engine USES clove_models clove_opencl)

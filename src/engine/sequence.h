@@ -1,0 +1,65 @@
+// One run of tokens in the cache: prompts go in, and tokens or logits come out.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace clove::engine {
+
+using steps::Token;
+using Tokens = std::span<const Token>;
+
+enum class Stop { asked, limit, context_full };
+
+// Takes each generated token, and says whether to go on.
+using TokenReader = std::function<bool(Token)>;
+
+// A prompt is cut into batches at fixed positions, so its bits depend on nothing but itself and the settings.
+// After an exception, truncate() gives the sequence a known length again.
+class Sequence {
+ public:
+  explicit Sequence(Engine& engine, const steps::Sampling& sampling = {.temperature = 0});
+  ~Sequence();
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+
+  [[nodiscard]] uint32_t size() const { return size_; }
+  void truncate(uint32_t size);
+
+  // Builds all that generate() needs for a next prompt of this length.
+  void prepare(size_t prompt_size, const Progress& progress);
+
+  // Adds a prompt whose output nobody needs.
+  void absorb(Tokens prompt, const Progress& progress);
+
+  // Adds a prompt, and gives the logits of prompt[first_wanted] and all after it.
+  void read_logits(Tokens prompt, size_t first_wanted, const steps::LogitsReader& read);
+
+  // Adds a prompt, and generates up to `limit` tokens. All but the last of them join the sequence.
+  Stop generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress);
+
+  // Adds up to kWidestDecode tokens in one batch, and returns the token picked after each.
+  std::vector<Token> verify(Tokens draft);
+
+ private:
+  // Makes room for `count` more tokens.
+  void extend(size_t count);
+  std::vector<steps::Column> append(Tokens tokens);
+
+  // The first batch of `remaining` tokens that start at `position`.
+  [[nodiscard]] size_t batch_size(size_t position, size_t remaining) const;
+
+  // Absorbs batches until the next would hold prompt[index], and returns the rest.
+  Tokens absorb_before(Tokens prompt, size_t index, const Progress& progress);
+
+  Engine& engine_;
+  steps::Backend& backend_;
+  uint32_t id_ = 0;
+  uint32_t size_ = 0;
+  std::vector<uint32_t> pages_;
+};
+
+}  // namespace clove::engine

@@ -1,0 +1,1 @@
+clove_layer(models USES clove_steps)

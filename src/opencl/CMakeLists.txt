@@ -1,0 +1,15 @@
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
+
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cl)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
+set(embedder ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/kernels -DOUTPUT=${embedded} -P ${embedder}
+  DEPENDS ${kernels} ${embedder}
+  COMMENT "Embedding the OpenCL kernels")
+
+clove_layer(opencl USES clove_steps PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+target_sources(clove_opencl PRIVATE ${embedded})
+target_include_directories(clove_opencl SYSTEM PUBLIC ${OPENCL_HEADERS})

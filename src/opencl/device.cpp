@@ -1,0 +1,87 @@
+#include "opencl/device.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace clove::opencl {
+namespace {
+
+uint64_t mebibytes(uint64_t bytes) { return divide_up(bytes, 1 << 20); }
+
+}  // namespace
+
+Device::Device(DeviceProfile profile, bool times_launches)
+    : profile_(std::move(profile)),
+      context_(create("open", api().clCreateContext, nullptr, 1, &profile_.id, nullptr, nullptr)),
+      queue_(create("open a queue", api().clCreateCommandQueue, context(), profile_.id,
+                    times_launches ? CL_QUEUE_PROFILING_ENABLE : 0)) {}
+
+Device::~Device() { api().clFinish(queue()); }
+
+void Device::require_memory(uint64_t bytes, std::string_view purpose) const {
+  if (memory_in_use_ + bytes > profile_.memory) {
+    fail("too little memory on {} for {} ({} MiB needed, {} MiB left): use a smaller model, -c or -ub", profile_.name,
+         purpose, mebibytes(bytes), mebibytes(profile_.memory - memory_in_use_));
+  }
+}
+
+void Device::flush() const { check(api().clFlush(queue()), "start its work"); }
+void Device::finish() const { check(api().clFinish(queue()), "finish its work"); }
+
+Owned<cl_mem> Buffer::make(size_t size) const {
+  if (size > device_.profile().largest_buffer) {
+    fail("a buffer of {} bytes is needed for {}, and the limit is {}: raise --max-buffer, or lower -c or -ub", size,
+         purpose_, device_.profile().largest_buffer);
+  }
+  device_.require_memory(size, purpose_);
+  return create(fmt::format("hold {}", purpose_), api().clCreateBuffer, device_.context(), CL_MEM_READ_WRITE, size,
+                nullptr);
+}
+
+void Buffer::adopt(Owned<cl_mem> memory, size_t size) {
+  device_.memory_in_use_ += size - size_;
+  ++device_.generation_;
+  memory_ = std::move(memory);
+  size_ = size;
+}
+
+void Buffer::allocate(size_t size) { adopt(make(size), size); }
+
+void Buffer::reserve(size_t size) {
+  constexpr cl_uint kZero = 0;
+  size = round_up(size, sizeof kZero);
+  if (size <= size_) return;
+  Owned<cl_mem> larger = make(size);
+  const std::string action = fmt::format("hold {}", purpose_);
+  check(api().clEnqueueFillBuffer(device_.queue(), larger.get(), &kZero, sizeof kZero, size_, size - size_, 0, nullptr,
+                                  nullptr),
+        action);
+  if (size_ > 0) {
+    check(api().clEnqueueCopyBuffer(device_.queue(), handle(), larger.get(), 0, 0, size_, 0, nullptr, nullptr), action);
+    device_.finish();  // so that only one buffer at a time is held twice
+  }
+  adopt(std::move(larger), size);
+}
+
+void Buffer::write(size_t offset, const void* data, size_t size) const {
+  check(api().clEnqueueWriteBuffer(device_.queue(), handle(), CL_TRUE, offset, size, data, 0, nullptr, nullptr),
+        fmt::format("write {}", purpose_));
+}
+
+void Buffer::read(size_t offset, void* data, size_t size) const {
+  check(api().clEnqueueReadBuffer(device_.queue(), handle(), CL_TRUE, offset, size, data, 0, nullptr, nullptr),
+        "return its results");
+}
+
+// A fill copies its pattern at once, while a queued write would need `data` to stay.
+void Buffer::store(size_t offset, const void* data, size_t size) const {
+  check(api().clEnqueueFillBuffer(device_.queue(), handle(), data, size, offset, size, 0, nullptr, nullptr),
+        "take a batch");
+}
+
+void Buffer::move(size_t from, size_t to, size_t size) const {
+  check(api().clEnqueueCopyBuffer(device_.queue(), handle(), handle(), from, to, size, 0, nullptr, nullptr),
+        "copy memory");
+}
+
+}  // namespace clove::opencl

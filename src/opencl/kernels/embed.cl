@@ -1,0 +1,54 @@
+// Looks up each column's token in a packed table, and notes it in the sequence's history. A thread makes four values.
+#include "activations.cl"
+#include "column.cl"
+#include "formats.cl"
+
+INLINE float of_row(float4 rows, uint row) {
+  return row == 0 ? rows.x : row == 1 ? rows.y : row == 2 ? rows.z : rows.w;
+}
+
+// Selects where it could index, which would move the cell out of registers.
+INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_row, uint quad) {
+  const uint row = strip_row % 4;
+  PackedCell packed;
+  Cell cell;
+  load_cell(layout, strip, quad / (layout.quantized ? 8 : 2), strip_row / 4, &packed);
+  decode_cell(layout, &packed, &cell);
+
+  uint4 words = 0;
+  UNROLLED for (uint r = 0; r < 4; ++r) {
+    UNROLLED for (uint q = 0; q < 8; ++q) {
+      const uint* w = cell.words[r] + q / 4 * 4;
+      if (layout.quantized && r == row && q == quad % 8) words.x = cell.words[r][q];
+      if (!layout.quantized && r == row && q == quad % 2 * 4) words = (uint4)(w[0], w[1], w[2], w[3]);
+    }
+  }
+  if (!layout.quantized) return as_float4(words);
+  const bool second_half = quad % 8 >= 4;
+  const float scale = of_row(second_half ? cell.scales[1] : cell.scales[0], row);
+  const float offset = has_offsets(layout) ? of_row(second_half ? cell.offsets[1] : cell.offsets[0], row) : 0.0f;
+  return scale * convert_float4(convert_int4(as_char4(words.x)) - layout.zero_point) + offset;
+}
+
+// `table` holds the strips from first_strip up to end_strip. Other tokens are left to the launch that has theirs.
+STAGE void embed_stage(Layout layout, global const uint4* table, uint first_strip, uint end_strip, uint token,
+                       Output out, uint group, uint column, local Lanes* lanes) {
+  const uint quad = group * GROUP_SIZE + thread_index();
+  const uint strip = token / 32;
+  const bool active = quad < out.blocks * 8 && strip >= first_strip && strip < end_strip;
+  float4 values = 0;
+  if (active) values = table_quad(layout, table + (strip - first_strip) * layout.strip_size, token % 32, quad);
+  emit(out, column, quad / 8, values, active, lanes);
+}
+
+#ifndef STAGES_ONLY
+KERNEL void embed(global const uint4* table, uint first_strip, uint end_strip, global const Column* columns,
+                  global int* history, uint context, OUTPUT_PARAMETERS) {
+  local Lanes lanes;
+  const Layout layout = LAYOUT;
+  const Output out = OUTPUT_ARGUMENTS;
+  const Column column = columns[get_group_id(1)];
+  if (get_global_id(0) == 0) history[column.sequence * context + column.position] = column.token;
+  embed_stage(layout, table, first_strip, end_strip, column.token, out, get_group_id(0), get_group_id(1), &lanes);
+}
+#endif

@@ -1,0 +1,141 @@
+// Reads weights in the packed layout (src/steps/packed_layout.h). A thread is one lane: it reads four rows of a cell.
+// The host defines the SCALING_ constants, and STREAMS_WEIGHTS where a launch reads each weight once.
+#include "primitives.cl"
+
+// Always a compile-time constant, so that only one format's code is left. Offsets count vectors of 16 bytes.
+typedef struct {
+  uint format;
+  bool quantized;
+  bool bfloat;
+  uint low_words;
+  uint high_words;
+  uint scale_bytes;
+  uint shared_bytes;
+  uint scaling;
+  int zero_point;
+  bool has_levels;
+  uint levels[4];
+  uint cells;
+  uint high_at;
+  uint scales_at;
+  uint shared_at;
+  uint strip_size;
+} Layout;
+
+// As loaded. Loading and decoding are apart so that many loads can be in flight.
+typedef struct {
+  uint low[32];
+  uint high[8];
+  uint4 scales;
+  uint4 shared;
+} PackedCell;
+
+// A weight in half h of a row is scales[h] * (code - zero_point) + offsets[h]. The float4s run over the rows.
+// In a float format, `words` are the weights themselves.
+typedef struct {
+  uint words[4][8];
+  float4 scales[2];
+  float4 offsets[2];
+} Cell;
+
+INLINE bool scales_by_halves(Layout layout) {
+  return layout.scaling == SCALING_HALF_FACTORS || layout.scaling == SCALING_HALF_FACTORS_OFFSETS;
+}
+
+INLINE bool has_offsets(Layout layout) {
+  return layout.scaling == SCALING_SCALE_OFFSET || layout.scaling == SCALING_FACTOR_OFFSET ||
+         layout.scaling == SCALING_HALF_FACTORS_OFFSETS;
+}
+
+INLINE void load_words(global const uint4* address, uint* words) {
+  const uint4 vector = STREAMS_WEIGHTS ? load_once(address) : *address;
+  words[0] = vector.x;
+  words[1] = vector.y;
+  words[2] = vector.z;
+  words[3] = vector.w;
+}
+
+// One field of `bytes` bytes for each of four rows, still joined.
+INLINE uint4 load_fields(global const uint4* plane, uint index, uint bytes) {
+  if (bytes == 1) return (uint4)(((global const uint*)plane)[index], 0, 0, 0);
+  if (bytes == 2) return (uint4)(((global const uint2*)plane)[index], 0, 0);
+  return bytes == 4 ? plane[index] : (uint4)0;
+}
+
+// Each row's field in the low bits of its own word. Higher bits are unspecified.
+INLINE uint4 split_fields(uint4 joined, uint bytes) {
+  if (bytes == 1) return joined.xxxx >> (uint4)(0, 8, 16, 24);
+  return bytes == 2 ? joined.xxyy >> (uint4)(0, 16, 0, 16) : joined;
+}
+
+INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
+  global const uint4* low = strip + (cell * layout.low_words * 8 + lane);
+  global const uint4* high = strip + (layout.high_at + cell * layout.high_words * 8 + lane);
+  UNROLLED for (uint v = 0; v < 8; ++v) {
+    if (v < layout.low_words) load_words(low + v * 8, packed->low + 4 * v);
+  }
+  UNROLLED for (uint v = 0; v < 2; ++v) {
+    if (v < layout.high_words) load_words(high + v * 8, packed->high + 4 * v);
+  }
+  packed->scales = load_fields(strip + layout.scales_at, cell * 8 + lane, layout.scale_bytes);
+  packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
+}
+
+// Codes 4 * quad to 4 * quad + 3 of a row, from a plane of `bits` bits.
+INLINE uint plane_quad(const uint* words, uint bits, uint row, uint quad) {
+  return words[row * bits + quad % bits] >> (quad / bits * bits) & ((1u << bits) - 1) * 0x01010101u;
+}
+
+INLINE void decode_row(Layout layout, const PackedCell* packed, uint row, uint* words) {
+  const uint4 levels = (uint4)(layout.levels[0], layout.levels[1], layout.levels[2], layout.levels[3]);
+  UNROLLED for (uint q = 0; q < 8; ++q) {
+    if (layout.has_levels) {
+      const uint2 both = look_up_nibbles(packed->low[row * 4 + q % 4], levels);
+      words[q] = q < 4 ? both.x : both.y;
+    } else if (layout.quantized) {
+      words[q] = plane_quad(packed->low, layout.low_words, row, q);
+      if (layout.high_words != 0) words[q] |= plane_quad(packed->high, layout.high_words, row, q) << layout.low_words;
+    } else if (layout.low_words == 8) {
+      words[q] = packed->low[row * 8 + q];
+    } else {
+      const uint pair = packed->low[row * 4 + q / 2];
+      if (layout.bfloat) {
+        words[q] = q % 2 ? pair & 0xFFFF0000u : pair << 16;
+      } else {
+        words[q] = as_uint(q % 2 ? widen_halves(pair).y : widen_halves(pair).x);
+      }
+    }
+  }
+}
+
+INLINE float4 widen_scales(uint4 bits) {
+  return (float4)(widen_half(bits.x), widen_half(bits.y), widen_half(bits.z), widen_half(bits.w));
+}
+INLINE float4 byte_factors(uint4 bits) { return convert_float4(as_int4(bits << 24) >> 24); }
+INLINE float4 nibble_factors(uint4 bits) { return convert_float4(bits & 15u); }
+
+INLINE void decode_cell(Layout layout, const PackedCell* packed, Cell* cell) {
+  UNROLLED for (uint row = 0; row < 4; ++row) decode_row(layout, packed, row, cell->words[row]);
+
+  const uint4 own = split_fields(packed->scales, layout.scale_bytes);
+  const uint4 halves = layout.shared_bytes != 0 ? split_fields(packed->shared, layout.shared_bytes) : own;
+  const float4 scale = widen_scales(halves);
+  const float4 offset = widen_scales(halves >> 16);
+  UNROLLED for (uint h = 0; h < 2; ++h) {
+    cell->scales[h] = scale;
+    cell->offsets[h] = offset;
+    switch (layout.scaling) {
+      case SCALING_EXPONENT: cell->scales[h] = 0.5f * as_float4((own & 0xFFu) << 23); break;
+      case SCALING_FACTOR: cell->scales[h] *= byte_factors(own); break;
+      case SCALING_HALF_FACTORS: cell->scales[h] *= byte_factors(own >> 8 * h); break;
+      case SCALING_FACTOR_OFFSET:
+        cell->scales[h] *= byte_factors(own);
+        cell->offsets[h] *= byte_factors(own >> 8);
+        break;
+      case SCALING_HALF_FACTORS_OFFSETS:
+        cell->scales[h] *= nibble_factors(own >> 8 * h);
+        cell->offsets[h] *= nibble_factors(own >> (8 * h + 4));
+        break;
+    }
+  }
+}

@@ -1,0 +1,74 @@
+// Reductions over clusters of up to eight adjacent threads. Every thread of the cluster gets the result.
+//
+// Without shuffles they pass through local memory, and the whole work-group must call them together. So callers
+// either all take part, or ask joins_lanes().
+#include "primitives.cl"
+
+#define HAS_SHUFFLES (HAS_PTX || HAS_SUB_GROUP_SHUFFLE)
+
+typedef struct {
+  float values[HAS_SHUFFLES ? 1 : GROUP_SIZE];
+} Lanes;
+
+// Unrolls a loop that holds reductions, unless each copy would bring barriers.
+#if HAS_SHUFFLES
+#define LANES_LOOP UNROLLED
+#else
+#define LANES_LOOP ROLLED
+#endif
+
+// Whether this thread has to take part in the reductions that some threads want.
+INLINE bool joins_lanes(bool wanted) {
+#if HAS_PTX
+  uint any;
+  asm volatile("{.reg .pred p; setp.ne.u32 p, %1, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p;}"
+               : "=r"(any)
+               : "r"((uint)wanted));
+  return any;
+#elif HAS_SUB_GROUP_SHUFFLE
+  return sub_group_any(wanted);
+#else
+  return true;
+#endif
+}
+
+#if HAS_SHUFFLES
+INLINE float shuffle_xor(float value, uint mask) {
+#if HAS_PTX
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(mask));
+  return value;
+#else
+  return sub_group_shuffle_xor(value, mask);
+#endif
+}
+#endif
+
+INLINE float reduce_lanes(float value, uint width, bool adds, local Lanes* lanes) {
+#if HAS_SHUFFLES
+  UNROLLED for (uint mask = 1; mask < 8; mask *= 2) {
+    if (mask < width) {
+      const float other = shuffle_xor(value, mask);
+      value = adds ? value + other : fmax(value, other);
+    }
+  }
+#else
+  lanes->values[thread_index()] = value;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  local const float* cluster = lanes->values + (thread_index() & ~(width - 1));
+  value = cluster[0];
+  UNROLLED for (uint lane = 1; lane < 8; ++lane) {
+    if (lane < width) value = adds ? value + cluster[lane] : fmax(value, cluster[lane]);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+  return value;
+}
+
+INLINE float lanes_sum(float value, uint width, local Lanes* lanes) { return reduce_lanes(value, width, true, lanes); }
+INLINE float lanes_max(float value, local Lanes* lanes) { return reduce_lanes(value, 8, false, lanes); }
+
+INLINE float sum4(float4 v) { return (v.x + v.y) + (v.z + v.w); }
+INLINE float max4(float4 v) { return fmax(fmax(v.x, v.y), fmax(v.z, v.w)); }
+INLINE float dot_add(float4 a, float4 b, float sum) {
+  return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}

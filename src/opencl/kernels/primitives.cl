@@ -1,0 +1,133 @@
+// What differs between devices, each with a plain OpenCL C 1.2 form. The host defines GROUP_SIZE and the HAS_ macros.
+
+// Products fuse only where the source says fma, so a stage gives the same bits wherever it is inlined.
+#pragma OPENCL FP_CONTRACT OFF
+#if HAS_FP16
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+
+// A function that all of a work-group calls together. Its constants, group index and scratch memory are arguments.
+#define STAGE INLINE
+
+#if HAS_SUB_GROUP_SHUFFLE
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), intel_reqd_sub_group_size(16)))
+#else
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#endif
+
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+// Stands for minus infinity, which some compilers fold wrongly.
+#define LOWEST (-1e30f)
+
+INLINE uint thread_index(void) { return (uint)get_local_id(0); }
+
+// sum + the dot product of two words of signed bytes.
+INLINE int dot4(uint a, uint b, int sum) {
+#if HAS_PTX
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+#elif HAS_INTEGER_DOT
+  return sum + dot_4x8packed_ss_int(a, b);
+#else
+  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
+  return sum + (products.x + products.y) + (products.z + products.w);
+#endif
+}
+
+// The f16 in the low bits. Subnormals survive even on devices that flush them.
+INLINE float widen_half(uint bits) {
+#if HAS_PTX
+  float value;
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, low;}" : "=f"(value) : "r"(bits));
+  return value;
+#else
+  const uint rest = bits & 0x7FFF;
+  const uint normal = (rest << 13) + (rest < 0x7C00 ? 0x38000000 : 0x70000000);
+  return as_float((rest < 0x400 ? as_uint((float)rest * 0x1p-24f) : normal) | (bits & 0x8000) << 16);
+#endif
+}
+
+// Two f16 values of bulk data, where a flushed subnormal does no harm.
+INLINE float2 widen_halves(uint bits) {
+#if HAS_FP16
+  return convert_float2(as_half2(bits));
+#else
+  return (float2)(widen_half(bits), widen_half(bits >> 16));
+#endif
+}
+
+INLINE float4 widen_four(uint2 bits) { return (float4)(widen_halves(bits.x), widen_halves(bits.y)); }
+
+// Rounds to the nearest finite f16 values.
+INLINE uint narrow_to_halves(float2 values) {
+  values = clamp(values, -65504.0f, 65504.0f);
+#if HAS_PTX
+  uint bits;
+  asm("{.reg .b16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, high};}"
+      : "=r"(bits)
+      : "f"(values.x), "f"(values.y));
+  return bits;
+#else
+  const uint2 rest = as_uint2(fabs(values));
+  const uint2 normal = (rest - 0x38000000u + 0xFFFu + (rest >> 13 & 1u)) >> 13;
+  const uint2 subnormal = convert_uint2_rte(fabs(values) * 0x1p24f);
+  const uint2 bits = select(normal, subnormal, rest < 0x38800000u) | (as_uint2(values) >> 16 & 0x8000u);
+  return bits.x | bits.y << 16;
+#endif
+}
+
+// A load of memory that this launch reads once, and that should not push anything else out of the caches.
+INLINE uint4 load_once(global const uint4* address) {
+#if HAS_PTX_EXTRAS
+  ulong policy;
+  uint x, y, z, w;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+      : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+      : "l"(address), "l"(policy));
+  return (uint4)(x, y, z, w);
+#else
+  return *address;
+#endif
+}
+
+// A hint that `address` will be read soon.
+INLINE void fetch_ahead(global const float4* address) {
+#if HAS_PTX_EXTRAS
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+#endif
+}
+
+#if HAS_PTX_EXTRAS
+INLINE uint permute_bytes(uint low, uint high, uint selectors) {
+  uint bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+  return bytes;
+}
+#endif
+
+// Looks up the low nibbles (x) and the high nibbles (y) of a word in a table of 16 bytes.
+INLINE uint2 look_up_nibbles(uint word, uint4 table) {
+#if HAS_PTX_EXTRAS
+  const uint places = word & 0x77777777;
+  const uint sides = (word >> 1 & 0x44444444) | 0x32103210;
+  const uint first =
+      permute_bytes(permute_bytes(table.x, table.y, places), permute_bytes(table.z, table.w, places), sides);
+  const uint second = permute_bytes(permute_bytes(table.x, table.y, places >> 16),
+                                    permute_bytes(table.z, table.w, places >> 16), sides >> 16);
+  return (uint2)(permute_bytes(first, second, 0x6420), permute_bytes(first, second, 0x7531));
+#else
+  uint2 bytes = 0;
+  UNROLLED for (uint i = 0; i < 32; i += 8) {
+    const uint2 codes = (uint2)(word >> i, word >> (i + 4));
+    const int2 odd = (codes & 4u) != 0u;
+    const uint2 words = select(select(table.xx, table.yy, odd), select(table.zz, table.ww, odd), (codes & 8u) != 0u);
+    bytes |= (words >> (codes & 3u) * 8u & 0xFFu) << i;
+  }
+  return bytes;
+#endif
+}

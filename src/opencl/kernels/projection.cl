@@ -1,0 +1,120 @@
+// What the two projection skeletons share: the product of a cell with a column, and the epilogue.
+// A tile is 32 rows of the output: one strip, or with a gate, one strip of each matrix.
+#include "activations.cl"
+#include "formats.cl"
+
+// Compile-time constants.
+typedef struct {
+  Layout first;
+  Layout second;
+  Layout third;
+  uint row_length;
+  Encoding encoding;  // of the input
+  bool normed;
+  float epsilon;
+  bool biased;
+  bool gated;
+  bool adds_to_output;
+} Projection;
+
+// A launch covers `tiles` tiles from first_tile. They lie in one buffer, in up to three segments of one format each.
+// With a gate, both segments cover all tiles.
+typedef struct {
+  global const uint4* weights;
+  uint4 segment_at;     // in `weights`
+  uint4 segment_tiles;  // the first of each, counted from first_tile
+  uint first_tile;
+  uint tiles;
+  global const float4* bias;  // [part][row]
+  global const uint4* input;
+} Operands;
+
+#define OPERAND_PARAMETERS                                                                         \
+  global const uint4 *weights, uint4 segment_at, uint4 segment_tiles, uint first_tile, uint tiles, \
+      global const float4 *bias, global const uint4 *input
+#define OPERAND_ARGUMENTS \
+  { weights, segment_at, segment_tiles, first_tile, tiles, bias, input }
+
+// The part of a column that meets one cell: 32 codes and their header, or 8 floats.
+typedef struct {
+  uint4 low;
+  uint4 high;
+  uint4 header;
+} InputCell;
+
+INLINE uint input_blocks(Projection step) { return (step.row_length + 31) / 32; }
+
+INLINE global const uint4* input_column(Projection step, Operands operands, uint column) {
+  return operands.input + column * encoded_size(step.encoding, input_blocks(step));
+}
+
+// Where the cells that `layout` reads start in an encoded column. Each is two vectors.
+INLINE uint input_cells_at(Projection step, Layout layout) {
+  return layout.quantized ? input_blocks(step) : floats_at(step.encoding, input_blocks(step));
+}
+
+INLINE int dot16(const uint* words, uint4 codes, int sum) {
+  return dot4(words[3], codes.w, dot4(words[2], codes.z, dot4(words[1], codes.y, dot4(words[0], codes.x, sum))));
+}
+
+INLINE int4 dot_rows(const Cell* cell, uint h, uint4 codes, int4 sums) {
+  return (int4)(dot16(cell->words[0] + 4 * h, codes, sums.x), dot16(cell->words[1] + 4 * h, codes, sums.y),
+                dot16(cell->words[2] + 4 * h, codes, sums.z), dot16(cell->words[3] + 4 * h, codes, sums.w));
+}
+
+INLINE float dot_floats(const uint* w, InputCell x, float sum) {
+  sum = dot_add(as_float4((uint4)(w[0], w[1], w[2], w[3])), as_float4(x.low), sum);
+  return dot_add(as_float4((uint4)(w[4], w[5], w[6], w[7])), as_float4(x.high), sum);
+}
+
+// Adds four rows' products to `sums`. Integer sums are exact.
+INLINE float4 multiply_cell(Layout layout, const Cell* cell, InputCell x, float4 sums) {
+  if (!layout.quantized) {
+    return (float4)(dot_floats(cell->words[0], x, sums.x), dot_floats(cell->words[1], x, sums.y),
+                    dot_floats(cell->words[2], x, sums.z), dot_floats(cell->words[3], x, sums.w));
+  }
+  const int2 code_sums = as_int2(x.header.yz);
+  float4 product;
+  if (scales_by_halves(layout)) {
+    const int4 low = dot_rows(cell, 0, x.low, (int4)(-layout.zero_point * code_sums.x));
+    const int4 high = dot_rows(cell, 1, x.high, (int4)(-layout.zero_point * code_sums.y));
+    product = fma(cell->scales[1], convert_float4(high), cell->scales[0] * convert_float4(low));
+    if (has_offsets(layout)) {
+      product = fma(cell->offsets[1], (float4)code_sums.y, fma(cell->offsets[0], (float4)code_sums.x, product));
+    }
+  } else {
+    const int code_sum = code_sums.x + code_sums.y;
+    const int4 low = dot_rows(cell, 0, x.low, (int4)(-layout.zero_point * code_sum));
+    product = cell->scales[0] * convert_float4(dot_rows(cell, 1, x.high, low));
+    if (has_offsets(layout)) product = fma(cell->offsets[0], (float4)code_sum, product);
+  }
+  return fma(product, (float4)as_float(x.header.x), sums);
+}
+
+// The factor that completes the input's norm. It reduces over lanes.
+INLINE float norm_factor(Projection step, Operands operands, uint column, local Lanes* lanes) {
+  if (!step.normed) return 1.0f;
+  global const float* headers = (global const float*)input_column(step, operands, column);
+  float squares = 0;
+  _Pragma("unroll 16") for (uint first = 0; first < input_blocks(step); first += 8) {
+    const uint block = first + thread_index() % 8;
+    if (block < input_blocks(step)) squares += headers[4 * block + 3];
+  }
+  return rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.row_length) + step.epsilon);
+}
+
+// Turns a lane's finished sums into output. `up` counts only with a gate. It reduces over lanes, as emit() does.
+INLINE void finish_rows(Projection step, Operands operands, Output out, uint tile, uint column, float factor,
+                        float4 sums, float4 up, bool active, local Lanes* lanes) {
+  const uint block = operands.first_tile + tile;
+  const uint quad = block * 8 + thread_index() % 8;
+  float4 values = sums * factor;
+  if (step.biased && active) values += operands.bias[quad];
+  if (step.gated) {
+    up *= factor;
+    if (step.biased && active) up += operands.bias[out.blocks * 8 + quad];
+    values = values / (1.0f + exp(fmin(-values, 80.0f))) * up;
+  }
+  if (step.adds_to_output && active) values += out.values[column * out.blocks * 8 + quad];
+  emit(out, column, block, values, active, lanes);
+}

@@ -1,0 +1,50 @@
+// The pages of keys and values, and each sequence's table of them.
+//
+// Page p is at the same place in every attention step's own buffers. A step has up to kCacheBuffers of them, all
+// arguments of its kernels, so where a page lies changes no result. They grow as pages come into use.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "opencl/device.h"
+#include "steps/backend.h"
+#include "steps/steps.h"
+
+namespace clove::opencl {
+
+inline constexpr uint32_t kCacheBuffers = 16;
+
+class KvCache {
+ public:
+  // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
+  static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
+
+  KvCache(Device& device, const steps::Model& model, const steps::Capacity& capacity);
+
+  void map_page(uint32_t sequence, uint32_t index, uint32_t page);
+
+  [[nodiscard]] const Buffer& table() const { return table_; }
+  [[nodiscard]] uint32_t sequence_pages() const { return sequence_pages_; }
+  [[nodiscard]] uint32_t buffer_pages() const { return buffer_pages_; }  // a power of two
+  [[nodiscard]] const std::deque<Buffer>& buffers(size_t step) const { return layers_.at(step).buffers; }
+
+ private:
+  struct Layer {
+    size_t page_bytes = 0;
+    std::deque<Buffer> buffers;
+  };
+
+  void grow(uint32_t pages);
+
+  Device& device_;
+  Buffer table_;
+  uint32_t sequence_pages_;
+  uint32_t most_pages_;
+  uint32_t buffer_pages_;
+  uint32_t pages_ = 0;
+  size_t page_bytes_ = 0;  // over all layers
+  std::map<size_t, Layer> layers_;
+};
+
+}  // namespace clove::opencl

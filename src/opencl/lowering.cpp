@@ -1,0 +1,113 @@
+#include "opencl/lowering.h"
+
+#include <bit>
+
+namespace clove::opencl {
+
+Initializer describe(const steps::PackedLayout& layout) {
+  const gguf::Coding coding = gguf::coding(layout.format);
+  const auto levels =
+      std::bit_cast<std::array<uint32_t, 4>>(coding.levels != nullptr ? *coding.levels : gguf::Levels{});
+  return Initializer()
+      .set("format", static_cast<uint32_t>(layout.format))
+      .set("quantized", gguf::is_quantized(layout.format))
+      .set("bfloat", layout.format == gguf::Format::bf16)
+      .set("low_words", layout.low_words)
+      .set("high_words", layout.high_words)
+      .set("scale_bytes", layout.scale_bytes)
+      .set("shared_bytes", layout.shared_bytes)
+      .set("scaling", static_cast<int>(coding.scaling))
+      .set("zero_point", coding.zero_point)
+      .set("has_levels", coding.levels != nullptr)
+      .set("levels", fmt::format("{{{}u, {}u, {}u, {}u}}", levels[0], levels[1], levels[2], levels[3]))
+      .set("cells", layout.cells)
+      .set("high_at", layout.high_at() / 16)
+      .set("scales_at", layout.scales_at() / 16)
+      .set("shared_at", layout.shared_at() / 16)
+      .set("strip_size", layout.strip_bytes() / 16);
+}
+
+void define_formats(ProgramSpec& program, bool streams_weights) {
+  using gguf::Scaling;
+  program.define("STREAMS_WEIGHTS", streams_weights)
+      .define("SCALING_SCALE_OFFSET", static_cast<int>(Scaling::scale_offset))
+      .define("SCALING_EXPONENT", static_cast<int>(Scaling::exponent))
+      .define("SCALING_FACTOR", static_cast<int>(Scaling::factor))
+      .define("SCALING_FACTOR_OFFSET", static_cast<int>(Scaling::factor_offset))
+      .define("SCALING_HALF_FACTORS", static_cast<int>(Scaling::half_factors))
+      .define("SCALING_HALF_FACTORS_OFFSETS", static_cast<int>(Scaling::half_factors_offsets));
+}
+
+Initializer describe(const Encoding& encoding) {
+  return Initializer().set("codes", encoding.codes).set("floats", encoding.floats);
+}
+
+Lowering::Lowering(const Resident& resident, steps::Role role, uint32_t columns)
+    : on_(resident),
+      role_(role),
+      columns_(role == steps::Role::prefill ? round_up(columns, prefill_column_multiple(resident.tuning)) : columns) {}
+
+void Lowering::add_steps(size_t first, size_t end) {
+  end_ = end;
+  for (size_t index = first; index < end; ++index) {
+    std::visit([&](const auto& operation) { add(index, operation); }, on_.model.steps[index].operation);
+  }
+}
+
+void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& needs) {
+  const uint32_t width = on_.model.widths[value];
+  Buffer& values = on_.workspace.values[value];
+  Buffer& encoded = on_.workspace.encoded[value];
+  Encoding encoding;
+  const Buffer* gains = nullptr;
+  if (needs.values) values.reserve(columns_ * column_bytes(width));
+  if (needs.encoded_for) {
+    const auto& reader = std::get<steps::Projection>(on_.model.steps[*needs.encoded_for].operation);
+    encoding = encoding_for(reader);
+    if (reader.norm) gains = &on_.weights.of(*needs.encoded_for).gains;
+    encoded.reserve(columns_ * encoding.bytes(blocks_of(width)));
+    encoded_for_.insert(*needs.encoded_for);
+  }
+  launch.program.define(
+      "NEEDS",
+      Initializer().set("values", needs.values).set("gains", gains != nullptr).set("encoding", describe(encoding)));
+  launch.arguments.insert(launch.arguments.end(), {&values, &encoded, gains, blocks_of(width)});
+}
+
+void Lowering::push_with_output(size_t index, Launch launch, bool can_encode) {
+  attach_output(launch, on_.model.steps[index].output(), needs_of(on_.model, index, end_, can_encode));
+  launches_.push_back(std::move(launch));
+}
+
+namespace {
+
+// For the kernels in which a thread makes four values of a column.
+auto quad_grid(uint32_t width, uint32_t group) {
+  return [groups = divide_up(8 * blocks_of(width), group)](const BatchShape& shape) {
+    return Grid{groups, shape.columns, 1};
+  };
+}
+
+}  // namespace
+
+void Lowering::add_encode(size_t reader, const steps::Projection& step) {
+  const uint32_t group = on_.tuning.plain_group;
+  Launch launch = {"encode", {"encode", group}, {}, quad_grid(on_.model.widths[step.input], group)};
+  attach_output(launch, step.input, {.values = false, .encoded_for = reader});
+  launches_.push_back(std::move(launch));
+}
+
+void Lowering::add(size_t index, const steps::Embedding& step) {
+  ProgramSpec program("embed", on_.tuning.plain_group);
+  define_formats(program, false);
+  program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)));
+  for (const Piece& piece : *on_.weights.of(index).pieces) {
+    push_with_output(index, {on_.model.steps[index].name,
+                             program,
+                             {&piece.buffer, piece.first_tile, piece.first_tile + piece.tiles, &on_.workspace.columns,
+                              &on_.workspace.history, on_.capacity.context},
+                             quad_grid(step.table.row_length, program.group_size)});
+  }
+}
+
+}  // namespace clove::opencl

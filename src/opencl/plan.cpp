@@ -1,0 +1,99 @@
+#include "opencl/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace clove::opencl {
+namespace {
+
+cl_int set_argument(cl_kernel kernel, cl_uint index, const Buffer* buffer) {
+  cl_mem handle = buffer == nullptr ? nullptr : buffer->handle();
+  return api().clSetKernelArg(kernel, index, sizeof(cl_mem), &handle);
+}
+
+template <typename T>
+cl_int set_argument(cl_kernel kernel, cl_uint index, const T& value) {
+  return api().clSetKernelArg(kernel, index, sizeof value, &value);
+}
+
+}  // namespace
+
+void Stopwatch::add(const std::string& name, Work work, Owned<cl_event> event) {
+  constexpr size_t kMostLaps = 8192;
+  auto time = std::ranges::find(times_, name, &steps::StepTime::name);
+  if (time == times_.end()) time = times_.insert(time, {name});
+  time->launches += 1;
+  time->bytes += work.bytes;
+  time->operations += work.operations;
+  laps_.push_back({static_cast<size_t>(time - times_.begin()), std::move(event)});
+  if (laps_.size() == kMostLaps) collect();
+}
+
+void Stopwatch::collect() {
+  for (const Lap& lap : laps_) {
+    cl_event event = lap.event.get();
+    check(api().clWaitForEvents(1, &event), "finish its work");
+    const auto clock = [&](cl_profiling_info moment) {
+      return query<cl_ulong>(api().clGetEventProfilingInfo, event, moment);
+    };
+    times_[lap.step].seconds +=
+        1e-9 * static_cast<double>(clock(CL_PROFILING_COMMAND_END) - clock(CL_PROFILING_COMMAND_START));
+  }
+  laps_.clear();
+}
+
+std::vector<steps::StepTime> Stopwatch::take() {
+  collect();
+  return std::exchange(times_, {});
+}
+
+Plan::Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress)
+    : launches_(std::move(launches)) {
+  std::set<ProgramSpec> specs;
+  for (const Launch& launch : launches_) specs.insert(launch.program);
+  programs.build(specs, progress);
+  for (const Launch& launch : launches_) kernels_.push_back(programs.make_kernel(launch.program));
+}
+
+bool Plan::fits(const DeviceProfile& profile) const {
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    const auto ask = [&]<typename T>(T, cl_kernel_work_group_info name) {
+      return query<T>(api().clGetKernelWorkGroupInfo, kernels_[i].get(), profile.id, name);
+    };
+    if (!profile.nvidia_driver && ask(size_t{}, CL_KERNEL_WORK_GROUP_SIZE) < launches_[i].program.group_size)
+      return false;
+    if (ask(cl_ulong{}, CL_KERNEL_LOCAL_MEM_SIZE) > profile.local_memory) return false;
+  }
+  return true;
+}
+
+void Plan::bind() {
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    cl_uint index = 0;
+    for (const Argument& argument : launches_[i].arguments) {
+      check(std::visit([&](const auto& value) { return set_argument(kernels_[i].get(), index++, value); }, argument),
+            "take a kernel's arguments");
+    }
+  }
+}
+
+void Plan::enqueue(const Device& device, const BatchShape& shape, uint32_t launches_per_flush, Stopwatch* stopwatch) {
+  if (bound_generation_ != device.generation()) bind();
+  bound_generation_ = device.generation();
+  uint32_t launched = 0;
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    const Launch& launch = launches_[i];
+    Grid threads = launch.grid(shape);
+    if (threads[0] * threads[1] * threads[2] == 0) continue;
+    const Grid group = {launch.program.group_size, 1, 1};
+    threads[0] *= group[0];
+    cl_event event = nullptr;
+    check(api().clEnqueueNDRangeKernel(device.queue(), kernels_[i].get(), 3, nullptr, threads.data(), group.data(), 0,
+                                       nullptr, stopwatch == nullptr ? nullptr : &event),
+          "run a kernel");
+    if (stopwatch != nullptr) stopwatch->add(launch.name, launch.work(shape), Owned<cl_event>(event));
+    if (++launched % launches_per_flush == 0) device.flush();
+  }
+}
+
+}  // namespace clove::opencl

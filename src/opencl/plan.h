@@ -1,0 +1,77 @@
+// Launches, prepared once and replayed for each batch.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "opencl/device.h"
+#include "opencl/programs.h"
+#include "steps/backend.h"
+
+namespace clove::opencl {
+
+// All that the host knows of a batch when it replays a plan. The rest is in device memory.
+struct BatchShape {
+  uint32_t columns = 0;
+  uint32_t deepest = 0;  // the highest position
+  bool draws = false;    // whether any column samples at a temperature
+};
+
+// Work-groups along each dimension. A launch with none is skipped.
+using Grid = std::array<size_t, 3>;
+
+struct Work {
+  double bytes = 0;
+  double operations = 0;
+};
+
+// A null or empty buffer is a null pointer.
+using Argument = std::variant<const Buffer*, uint32_t, std::array<uint32_t, 4>>;
+
+struct Launch {
+  std::string name;
+  ProgramSpec program;
+  std::vector<Argument> arguments;
+  std::function<Grid(const BatchShape&)> grid;
+  std::function<Work(const BatchShape&)> work = [](const BatchShape&) { return Work(); };
+};
+
+// Times launches on the device's own clock.
+class Stopwatch {
+ public:
+  void add(const std::string& name, Work work, Owned<cl_event> event);
+  std::vector<steps::StepTime> take();
+
+ private:
+  struct Lap {
+    size_t step;
+    Owned<cl_event> event;
+  };
+  void collect();
+
+  std::vector<steps::StepTime> times_;
+  std::vector<Lap> laps_;
+};
+
+class Plan {
+ public:
+  Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress);
+
+  // Whether the driver can run each kernel, as it was built, in groups of the size that it was built for.
+  [[nodiscard]] bool fits(const DeviceProfile& profile) const;
+
+  // `stopwatch` may be null.
+  void enqueue(const Device& device, const BatchShape& shape, uint32_t launches_per_flush, Stopwatch* stopwatch);
+
+ private:
+  void bind();
+
+  std::vector<Launch> launches_;
+  std::vector<Owned<cl_kernel>> kernels_;
+  uint64_t bound_generation_ = 0;
+};
+
+}  // namespace clove::opencl

@@ -1,0 +1,60 @@
+// The text of a program: its constants, then one kernel file with all that it includes.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "opencl/profile.h"
+
+namespace clove::opencl {
+
+// The text of a file of kernels/, embedded at build time. Empty if there is none.
+std::string_view kernel_file(std::string_view name);
+
+// The fields of an OpenCL C struct, as an initializer.
+class Initializer {
+ public:
+  template <typename T>
+  Initializer& set(std::string_view field, const T& value) {
+    fields_ += fmt::format(".{} = {}, ", field, literal(value));
+    return *this;
+  }
+
+  static std::string literal(const Initializer& value) { return "{" + value.fields_ + "}"; }
+  static std::string literal(const std::string& code) { return code; }
+  static std::string literal(float value) { return fmt::format("{:a}f", value); }
+  template <std::integral T>
+  static std::string literal(T value) {
+    return std::to_string(value);
+  }
+
+ private:
+  std::string fields_;
+};
+
+// One kernel, specialised.
+struct ProgramSpec {
+  ProgramSpec(std::string kernel_name, uint32_t group) : kernel(std::move(kernel_name)), group_size(group) {}
+
+  template <typename T>
+  ProgramSpec& define(std::string_view name, const T& value) {
+    definitions += fmt::format("#define {} {}\n", name, Initializer::literal(value));
+    return *this;
+  }
+
+  auto operator<=>(const ProgramSpec&) const = default;
+
+  std::string kernel;  // the name of the function, and of its file
+  uint32_t group_size;
+  uint32_t registers = 255;  // the most that a thread should take, where the compiler can be told
+  std::string definitions;
+};
+
+// `code` follows the definitions. Each file that it includes is put in once.
+std::string program_source(const ProgramSpec& spec, const Capabilities& capabilities, std::string_view code);
+std::string build_options(const ProgramSpec& spec, const DeviceProfile& profile);
+
+}  // namespace clove::opencl

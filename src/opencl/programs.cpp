@@ -1,0 +1,91 @@
+#include "opencl/programs.h"
+
+#include <vector>
+
+#include "base/error.h"
+#include "base/parallel.h"
+
+namespace clove::opencl {
+namespace {
+
+constexpr size_t kMostCompilers = 3;  // each takes tens of megabytes
+
+}  // namespace
+
+Programs::Programs(const Device& device, const std::filesystem::path& cache_folder, Log log)
+    : device_(device), log_(std::move(log)) {
+  if (!cache_folder.empty()) cache_.emplace(cache_folder / "programs");
+}
+
+void Programs::log(std::string_view line) const {
+  const std::scoped_lock lock(log_mutex_);
+  log_(LogLevel::detail, line);
+}
+
+Owned<cl_program> Programs::load(const std::string& key, const std::string& options) const {
+  const std::optional<std::string> binary = cache_ ? cache_->find(key) : std::nullopt;
+  if (!binary) return nullptr;
+  const cl_device_id* id = &device_.profile().id;
+  const size_t size = binary->size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
+  Owned<cl_program> program(api().clCreateProgramWithBinary(device_.context(), 1, id, &size, &bytes, nullptr, nullptr));
+  if (program && api().clBuildProgram(program.get(), 1, id, options.c_str(), nullptr, nullptr) != CL_SUCCESS)
+    return nullptr;
+  return program;
+}
+
+void Programs::store(const std::string& key, cl_program program) const {
+  if (!cache_) return;
+  try {
+    std::string binary(query<size_t>(api().clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
+    char* bytes = binary.data();
+    check(api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, nullptr), "return a program");
+    cache_->store(key, binary);
+  } catch (const std::runtime_error& error) {
+    log(fmt::format("a built program was not kept: {}", error.what()));
+  }
+}
+
+Owned<cl_program> Programs::compile(const ProgramSpec& spec, std::string_view code) const {
+  const DeviceProfile& profile = device_.profile();
+  const std::string source = program_source(spec, profile.capabilities, code);
+  const std::string options = build_options(spec, profile);
+  const std::string key = fmt::format("{}\n{}\n{}\n{}", profile.name, profile.driver, options, source);
+  if (Owned<cl_program> cached = load(key, options)) return cached;
+
+  const char* text = source.c_str();
+  Owned<cl_program> program =
+      create("take a kernel", api().clCreateProgramWithSource, device_.context(), 1, &text, nullptr);
+  const cl_int status = api().clBuildProgram(program.get(), 1, &profile.id, options.c_str(), nullptr, nullptr);
+  log(fmt::format("compiled {} for groups of {}", spec.kernel, spec.group_size));
+  const auto report = query<std::string>(api().clGetProgramBuildInfo, program.get(), profile.id, CL_PROGRAM_BUILD_LOG);
+  for (size_t start = 0, end = 0; start < report.size(); start = end + 1) {
+    end = std::min(report.find('\n', start), report.size());
+    if (end > start) log("  " + report.substr(start, end - start));
+  }
+  if (status == CL_BUILD_PROGRAM_FAILURE) {
+    fail("the driver of {} could not compile the kernel {}: try --features baseline; --verbose shows its report",
+         profile.name, spec.kernel);
+  }
+  check(status, "compile a kernel");
+  store(key, program.get());
+  return program;
+}
+
+void Programs::build(const std::set<ProgramSpec>& specs, const Progress& progress) {
+  std::vector<std::pair<const ProgramSpec*, Owned<cl_program>>> missing;
+  for (const ProgramSpec& spec : specs) {
+    if (!built_.contains(spec)) missing.emplace_back(&spec, nullptr);
+  }
+  const auto build_one = [&](size_t i) {
+    missing[i].second = compile(*missing[i].first, kernel_file(missing[i].first->kernel + ".cl"));
+  };
+  parallel_for(missing.size(), kMostCompilers, build_one, progress);
+  for (auto& [spec, program] : missing) built_.emplace(*spec, std::move(program));
+}
+
+Owned<cl_kernel> Programs::make_kernel(const ProgramSpec& spec) const {
+  return create("make a kernel", api().clCreateKernel, built_.at(spec).get(), spec.kernel.c_str());
+}
+
+}  // namespace clove::opencl

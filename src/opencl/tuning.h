@@ -1,0 +1,41 @@
+// The sizes that suit a kind of device. They change speed and the order of additions, never what is computed.
+#pragma once
+
+#include <cstdint>
+
+#include "opencl/profile.h"
+
+namespace clove::opencl {
+
+struct Tuning {
+  uint32_t largest_group = 0;
+  uint32_t plain_group = 0;   // of the kernels that have no size of their own below
+  uint32_t unit_threads = 0;  // that keep one compute unit busy
+
+  uint32_t matvec_smallest_group = 0;
+  uint32_t matvec_columns = 0;  // of a group; wider batches take several groups
+  uint32_t unit_vectors = 0;    // of weights, 16 bytes each, that a compute unit should have in flight
+
+  uint32_t matmul_group = 0;
+  uint32_t matmul_tiles = 0;    // of a group, at most
+  uint32_t matmul_columns = 0;  // of a thread
+  uint32_t matmul_staged_cells = 0;
+
+  uint32_t attention_group = 0;
+  uint32_t attention_heads = 0;  // that share one read of the cache, at most
+  uint32_t unsplit_tiles = 0;
+
+  uint32_t micro_batch = 0;
+  uint32_t launches_per_flush = 0;  // long submissions freeze a shared screen
+};
+
+inline constexpr uint32_t kSmallestGroup = 32;
+
+Tuning default_tuning(const DeviceProfile& profile);
+
+// With no group larger than `largest`, a power of two from kSmallestGroup up.
+Tuning limit_groups(Tuning tuning, uint32_t largest);
+
+uint32_t experiment(const char* name, uint32_t otherwise);  // EXPERIMENT
+
+}  // namespace clove::opencl

@@ -1,0 +1,162 @@
+#include "opencl/weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <numbers>
+
+#include "base/parallel.h"
+#include "steps/packed_layout.h"
+
+namespace clove::opencl {
+namespace {
+
+using steps::Matrix;
+
+constexpr size_t kUploadBytes = 4 << 20;
+constexpr size_t kMostPackers = 12;
+
+size_t strip_bytes(const Matrix& matrix) { return steps::PackedLayout(matrix.format, matrix.row_length).strip_bytes(); }
+
+// A matrix, and the tile that its first strip belongs to.
+struct Part {
+  const Matrix* matrix;
+  uint32_t first_tile;
+
+  [[nodiscard]] uint32_t end_tile() const { return first_tile + steps::strip_count(*matrix); }
+};
+
+struct Upload {
+  const Matrix* matrix;
+  uint32_t first_strip;
+  uint32_t strips;
+  const Buffer* buffer;
+  size_t offset;
+};
+
+// What is to be put on the device, gathered first so that a model that cannot fit is refused at once.
+struct Shipment {
+  std::vector<std::pair<Buffer*, size_t>> buffers;
+  std::vector<Upload> uploads;
+  uint64_t bytes = 0;
+};
+
+std::vector<Part> parts_of(const steps::Step& step) {
+  std::vector<Part> parts;
+  if (const auto* embedding = std::get_if<steps::Embedding>(&step.operation)) parts.push_back({&embedding->table, 0});
+  if (const auto* projection = std::get_if<steps::Projection>(&step.operation)) {
+    for (const steps::Linear& linear : projection->parts) {
+      const bool follows = !parts.empty() && projection->combine == steps::Combine::concatenate;
+      parts.push_back({&linear.weights, follows ? parts.back().end_tile() : 0});
+    }
+  }
+  return parts;
+}
+
+// As many tiles from `first` as fit in `limit` bytes, and one at least.
+uint32_t tiles_that_fit(const std::vector<Part>& parts, uint32_t first, size_t limit) {
+  size_t bytes = 0;
+  uint32_t tile = first;
+  for (; tile < parts.back().end_tile(); ++tile) {
+    for (const Part& part : parts) {
+      if (tile >= part.first_tile && tile < part.end_tile()) bytes += strip_bytes(*part.matrix);
+    }
+    if (bytes > limit) break;
+  }
+  return std::max(tile - first, 1U);
+}
+
+void fill_piece(const std::vector<Part>& parts, Piece& piece, Shipment& shipment) {
+  size_t size = 0;
+  for (const Part& part : parts) {
+    const uint32_t first = std::max(piece.first_tile, part.first_tile);
+    const uint32_t end = std::min(piece.first_tile + piece.tiles, part.end_tile());
+    if (first >= end) continue;
+    Segment* last = piece.segments.empty() ? nullptr : &piece.segments.back();
+    if (last != nullptr && last->format == part.matrix->format && last->first_tile + last->tiles == first) {
+      last->tiles += end - first;
+    } else {
+      piece.segments.push_back({part.matrix->format, first, end - first, size});
+    }
+    const size_t bytes = strip_bytes(*part.matrix);
+    const auto at_once = static_cast<uint32_t>(std::max<size_t>(kUploadBytes / bytes, 1));
+    for (uint32_t tile = first; tile < end; tile += at_once) {
+      const uint32_t strips = std::min(at_once, end - tile);
+      shipment.uploads.push_back({part.matrix, tile - part.first_tile, strips, &piece.buffer, size});
+      size += strips * bytes;
+    }
+  }
+  shipment.buffers.emplace_back(&piece.buffer, size);
+  shipment.bytes += size;
+}
+
+void split_into_pieces(Device& device, const std::vector<Part>& parts, Pieces& pieces, Shipment& shipment) {
+  for (uint32_t tile = 0; tile < parts.back().end_tile(); tile += pieces.back().tiles) {
+    Piece& piece = pieces.emplace_back(device, tile);
+    piece.tiles = tiles_that_fit(parts, tile, device.profile().largest_buffer);
+    fill_piece(parts, piece, shipment);
+  }
+}
+
+void send(const Upload& upload, const steps::Model& model) {
+  const size_t bytes = strip_bytes(*upload.matrix);
+  std::vector<uint8_t> packed(upload.strips * bytes);
+  for (uint32_t i = 0; i < upload.strips; ++i)
+    steps::pack_strip(*upload.matrix, upload.first_strip + i, &packed[i * bytes]);
+  model.release(steps::strip_source(*upload.matrix, upload.first_strip, upload.strips));
+  upload.buffer->write(upload.offset, packed.data(), packed.size());
+}
+
+void append_padded(std::vector<float>& all, const std::vector<float>& values, size_t count) {
+  const size_t end = all.size() + round_up(count, steps::kStripRows);
+  all.insert(all.end(), values.begin(), values.end());
+  all.resize(end);
+}
+
+void send_vectors(const steps::Embedding& /*step*/, StepWeights& /*weights*/) {}
+
+void send_vectors(const steps::Projection& step, StepWeights& weights) {
+  std::vector<float> gains;
+  if (step.norm) append_padded(gains, step.norm->gains, step.norm->gains.size());
+  weights.gains.assign<float>(gains);
+  if (std::ranges::all_of(step.parts, [](const steps::Linear& part) { return part.bias.empty(); })) return;
+  std::vector<float> bias;
+  for (const steps::Linear& part : step.parts) append_padded(bias, part.bias, part.weights.rows);
+  weights.bias.assign<float>(bias);
+}
+
+void send_vectors(const steps::Attention& step, StepWeights& weights) {
+  std::vector<uint64_t> turns;
+  for (const double frequency : step.rope.frequencies) {
+    const double turn = frequency / (2 * std::numbers::pi);
+    turns.push_back(static_cast<uint64_t>(std::ldexp(turn - std::floor(turn), 63)) << 1);
+  }
+  weights.turns.assign<uint64_t>(turns);
+  if (!step.norms) return;
+  std::vector<float> gains = step.norms->query_gains;
+  gains.insert(gains.end(), step.norms->key_gains.begin(), step.norms->key_gains.end());
+  weights.gains.assign<float>(gains);
+}
+
+}  // namespace
+
+Weights::Weights(Device& device, const steps::Model& model, const Progress& progress) {
+  Shipment shipment;
+  for (const steps::Step& step : model.steps) {
+    StepWeights& weights = steps_.emplace_back(device);
+    std::visit([&](const auto& operation) { send_vectors(operation, weights); }, step.operation);
+    const std::vector<Part> parts = parts_of(step);
+    if (parts.empty()) continue;
+    std::vector<const uint8_t*> addresses(parts.size());
+    std::ranges::transform(parts, addresses.begin(), [](const Part& part) { return part.matrix->data.data(); });
+    const auto [entry, is_new] = packed_.try_emplace(addresses);
+    if (is_new) split_into_pieces(device, parts, entry->second, shipment);
+    weights.pieces = &entry->second;
+  }
+  device.require_memory(shipment.bytes, "the weights");
+  for (const auto& [buffer, size] : shipment.buffers) buffer->allocate(size);
+  parallel_for(
+      shipment.uploads.size(), kMostPackers, [&](size_t i) { send(shipment.uploads[i], model); }, progress);
+}
+
+}  // namespace clove::opencl

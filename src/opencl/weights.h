@@ -1,0 +1,56 @@
+// A model's constants on the device: packed matrices, split over buffers where they must be, and small vectors.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "base/callbacks.h"
+#include "opencl/device.h"
+#include "steps/steps.h"
+
+namespace clove::opencl {
+
+// Consecutive tiles in one format.
+struct Segment {
+  gguf::Format format = gguf::Format::f32;
+  uint32_t first_tile = 0;  // of the step's output
+  uint32_t tiles = 0;
+  size_t offset = 0;  // in the piece's buffer
+};
+
+// The weights of consecutive tiles, in one buffer. With a gate it has two segments, which both cover all its tiles.
+struct Piece {
+  Piece(Device& device, uint32_t first) : buffer(device, "the weights"), first_tile(first) {}
+
+  Buffer buffer;
+  uint32_t first_tile;
+  uint32_t tiles = 0;
+  std::vector<Segment> segments;
+};
+
+using Pieces = std::deque<Piece>;
+
+struct StepWeights {
+  explicit StepWeights(Device& device)
+      : bias(device, "a bias"), gains(device, "a norm's gains"), turns(device, "RoPE's frequencies") {}
+
+  const Pieces* pieces = nullptr;
+  Buffer bias;   // each part's, padded to whole tiles
+  Buffer gains;  // of a projection's norm, or of the query norm and then the key norm
+  Buffer turns;  // RoPE's frequencies as 64-bit fractions of a turn
+};
+
+class Weights {
+ public:
+  // Packs and uploads a few megabytes at a time, releasing the file's pages as it goes.
+  Weights(Device& device, const steps::Model& model, const Progress& progress);
+
+  [[nodiscard]] const StepWeights& of(size_t step) const { return steps_[step]; }
+
+ private:
+  std::map<std::vector<const uint8_t*>, Pieces> packed_;  // by the matrices' addresses: a tied head is held once
+  std::deque<StepWeights> steps_;
+};
+
+}  // namespace clove::opencl
