@@ -102,8 +102,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
   }
   const uint32_t shared_heads = largest_divisor(step.heads / step.kv_heads, tuning.attention_heads);
   const uint32_t head_groups = step.heads / shared_heads;
-  const uint32_t resident_groups =
-      on_.device.profile().compute_units * std::max(experiment("X_att_threads", 512) / group, 1U);
+  const uint32_t resident_groups = on_.device.profile().compute_units * std::max(tuning.unit_threads / 2 / group, 1U);
   const Splitting splitting = {group * 8 / quads, tuning.unsplit_tiles, std::max(resident_groups / head_groups, 2U)};
   Buffer& states = on_.workspace.split_states;
   states.reserve(size_t{columns_} * step.heads * splitting.most_splits * (quads + 1) * 16);

@@ -94,21 +94,17 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
   const PackedLayout layout(step.parts.front().weights.format, step.parts.front().weights.row_length);
   const uint32_t slice_threads = is_gated(step) ? 2 * kLanes : kLanes;
   const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(layout.cells) * slice_threads);
-  uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
-  const std::string key = "X_" + on_.model.steps[index].name;  // EXPERIMENT
-  group = experiment((key + "_g").c_str(), group);
+  const uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
 
   const uint32_t columns = std::min({columns_, tuning.matvec_columns, group / kLanes});
   const uint32_t unit_threads = std::min(unit_tiles * group, tuning.unit_threads);
   const uint32_t thread_vectors = std::min(tuning.unit_vectors / unit_threads, 16U) / columns;
   const uint32_t slice_cells = divide_up(layout.cells, group / slice_threads);
-  uint32_t in_flight = std::clamp(thread_vectors / (layout.low_words + layout.high_words), 1U, slice_cells);
-  in_flight = experiment((key + "_f").c_str(), in_flight);
+  const uint32_t in_flight = std::clamp(thread_vectors / (layout.low_words + layout.high_words), 1U, slice_cells);
 
   ProgramSpec program("matvec", group);
   program.registers =
       std::min(kUnitRegisters / (columns == 1 ? std::max(unit_threads, group) : group), program.registers);
-  program.registers = experiment((key + "_r").c_str(), program.registers);
   program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight);
   const auto grid = [columns, tiles = piece.tiles](const BatchShape& shape) {
     return Grid{divide_up(shape.columns, columns), tiles, 1};
@@ -121,7 +117,7 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
   const uint32_t group_tiles = fewest_matmul_tiles(tuning);
   const uint32_t group_columns = prefill_column_multiple(tuning);
   ProgramSpec program("matmul", tuning.matmul_group);
-  program.registers = experiment("X_matmul_r", 128);
+  program.registers = 128;
   program.define("GROUP_TILES", group_tiles)
       .define("COLUMNS", tuning.matmul_columns)
       .define("STAGED_CELLS", tuning.matmul_staged_cells);

@@ -18,8 +18,10 @@ T device_info(cl_device_id id, cl_device_info name) {
 }
 
 void read_capabilities(DeviceProfile& profile) {
-  const std::string extensions = " " + device_info<std::string>(profile.id, CL_DEVICE_EXTENSIONS) + " ";
-  const auto has = [&](const std::string& name) { return extensions.find(" " + name + " ") != std::string::npos; };
+  const std::string extensions = fmt::format(" {} ", device_info<std::string>(profile.id, CL_DEVICE_EXTENSIONS));
+  const auto has = [&](std::string_view name) {
+    return extensions.find(fmt::format(" {} ", name)) != std::string::npos;
+  };
   const bool opencl_3 = device_info<std::string>(profile.id, CL_DEVICE_VERSION).starts_with("OpenCL 3");
   Capabilities& can = profile.capabilities;
   profile.nvidia_driver = has("cl_nv_device_attribute_query") && has("cl_nv_compiler_options");

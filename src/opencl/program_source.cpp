@@ -1,7 +1,6 @@
 #include "opencl/program_source.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 namespace clove::opencl {
@@ -42,7 +41,6 @@ std::string build_options(const ProgramSpec& spec, const DeviceProfile& profile)
   if (profile.nvidia_driver) {
     options += fmt::format(" -cl-nv-verbose -cl-nv-maxrregcount={}", std::min(spec.registers, profile.registers));
   }
-  if (const char* extra = std::getenv("XOPT")) options += std::string(" ") + extra;  // EXPERIMENT
   return options;
 }
 

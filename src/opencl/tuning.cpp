@@ -1,7 +1,6 @@
 #include "opencl/tuning.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace clove::opencl {
 namespace {
@@ -53,20 +52,9 @@ constexpr Tuning kCpu = {
 
 }  // namespace
 
-uint32_t experiment(const char* name, uint32_t otherwise) {  // EXPERIMENT
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
-
 Tuning default_tuning(const DeviceProfile& profile) {
-  Tuning tuning = !profile.is_gpu && !experiment("XGPU", 0)              ? kCpu
-                  : profile.shares_host_memory && !experiment("XGPU", 0) ? kIntegratedGpu
-                                                                         : kDiscreteGpu;
-#define X(f) tuning.f = experiment("X_" #f, tuning.f);  // EXPERIMENT
-  X(largest_group)
-  X(plain_group) X(unit_threads) X(matvec_smallest_group) X(matvec_columns) X(unit_vectors) X(matmul_group)
-      X(matmul_tiles) X(matmul_columns) X(matmul_staged_cells) X(attention_group) X(attention_heads) X(unsplit_tiles)
-          X(launches_per_flush) return limit_groups(tuning, profile.largest_group);
+  if (!profile.is_gpu) return limit_groups(kCpu, profile.largest_group);
+  return limit_groups(profile.shares_host_memory ? kIntegratedGpu : kDiscreteGpu, profile.largest_group);
 }
 
 Tuning limit_groups(Tuning tuning, uint32_t largest) {

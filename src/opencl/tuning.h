@@ -36,6 +36,4 @@ Tuning default_tuning(const DeviceProfile& profile);
 // With no group larger than `largest`, a power of two from kSmallestGroup up.
 Tuning limit_groups(Tuning tuning, uint32_t largest);
 
-uint32_t experiment(const char* name, uint32_t otherwise);  // EXPERIMENT
-
 }  // namespace clove::opencl

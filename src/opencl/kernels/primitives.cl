@@ -83,12 +83,10 @@ INLINE uint narrow_to_halves(float2 values) {
 // A load of memory that this launch reads once, and that should not push anything else out of the caches.
 INLINE uint4 load_once(global const uint4* address) {
 #if HAS_PTX_EXTRAS
-  ulong policy;
   uint x, y, z, w;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
       : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-      : "l"(address), "l"(policy));
+      : "l"(address));
   return (uint4)(x, y, z, w);
 #else
   return *address;
