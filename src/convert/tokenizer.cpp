@@ -47,8 +47,8 @@ void add_token(Vocabulary& vocabulary, int64_t id, std::string_view text, bool s
   if (id >= std::ssize(vocabulary.tokens)) return;  // such as a padding token that the model was never given
   Token& token = vocabulary.at(id);
   token.text = text;
-  if (token.type == TokenType::unknown || token.type == TokenType::byte) return;
-  token.type = special || looks_like_marker(text) ? TokenType::control : TokenType::user_defined;
+  if (token.type == TokenKind::unknown || token.type == TokenKind::byte) return;
+  token.type = special || looks_like_marker(text) ? TokenKind::control : TokenKind::user_defined;
 }
 
 void add_tokens(const Sources& sources, Vocabulary& vocabulary) {

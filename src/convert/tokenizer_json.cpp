@@ -37,10 +37,10 @@ void read_sentencepiece(const Json& tokenizer, Vocabulary& vocabulary) {
     vocabulary.at(model["vocab"][fmt::format("{}{}", left, right)].integer()).score = -static_cast<float>(rank);
   }
   for (int byte = 0; byte < 256; ++byte) {
-    vocabulary.at(model["vocab"][fmt::format("<0x{:02X}>", byte)].integer()).type = TokenType::byte;
+    vocabulary.at(model["vocab"][fmt::format("<0x{:02X}>", byte)].integer()).type = TokenKind::byte;
   }
   if (const Json id = model["vocab"][model["unk_token"].text_or("<unk>")]) {
-    vocabulary.at(id.integer()).type = TokenType::unknown;
+    vocabulary.at(id.integer()).type = TokenKind::unknown;
   }
 }
 
@@ -61,9 +61,9 @@ Vocabulary read_tokenizer_json(const Json& tokenizer, size_t size) {
   Vocabulary vocabulary(size);
   for (const auto& [text, id] : model["vocab"].members()) {
     Token& token = vocabulary.at(id.integer());
-    if (token.type != TokenType::unused) id.reject("an id of its own");
+    if (token.type != TokenKind::unused) id.reject("an id of its own");
     token.text = text;
-    token.type = TokenType::normal;
+    token.type = TokenKind::normal;
   }
   if (describes_sentencepiece(tokenizer)) {
     read_sentencepiece(tokenizer, vocabulary);

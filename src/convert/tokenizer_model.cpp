@@ -12,11 +12,23 @@ namespace {
 
 using gguf::Cursor;
 
-enum ModelField { kPiece = 1, kTrainerSpec = 2, kNormalizerSpec = 3 };
-enum PieceField { kText = 1, kScore = 2, kType = 3 };
-enum TrainerField { kModelType = 3, kWhitespaceAsSuffix = 24 };
-enum NormalizerField { kCharacterMap = 2, kAddDummyPrefix = 3, kRemoveExtraWhitespace = 4 };
-enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+// The numbers of the fields of ModelProto, of its SentencePiece, of its TrainerSpec and of its NormalizerSpec.
+constexpr uint64_t kPiece = 1;
+constexpr uint64_t kTrainerSpec = 2;
+constexpr uint64_t kNormalizerSpec = 3;
+
+constexpr uint64_t kText = 1;
+constexpr uint64_t kScore = 2;
+constexpr uint64_t kType = 3;
+
+constexpr uint64_t kModelType = 3;
+constexpr uint64_t kWhitespaceAsSuffix = 24;
+
+constexpr uint64_t kCharacterMap = 2;
+constexpr uint64_t kAddDummyPrefix = 3;
+constexpr uint64_t kRemoveExtraWhitespace = 4;
+
+enum class WireType { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
 constexpr uint64_t kBpeModel = 2;
 
 struct Field {
@@ -38,11 +50,11 @@ uint64_t read_varint(Cursor& cursor) {
 Field read_field(Cursor& cursor) {
   const uint64_t tag = read_varint(cursor);
   Field field{.number = tag >> 3};
-  switch (tag & 7) {
-    case kVarint: field.value = read_varint(cursor); break;
-    case kFixed64: field.value = cursor.read<uint64_t>(); break;
-    case kDelimited: field.bytes = cursor.take(read_varint(cursor)); break;
-    case kFixed32: field.value = cursor.read<uint32_t>(); break;
+  switch (static_cast<WireType>(tag & 7)) {
+    case WireType::varint: field.value = read_varint(cursor); break;
+    case WireType::fixed64: field.value = cursor.read<uint64_t>(); break;
+    case WireType::delimited: field.bytes = cursor.take(read_varint(cursor)); break;
+    case WireType::fixed32: field.value = cursor.read<uint32_t>(); break;
     default: cursor.corrupt("it is not a SentencePiece model");
   }
   return field;
@@ -77,12 +89,12 @@ class Message {
 Token read_piece(const Message& piece) {
   const uint64_t type = piece.field(kType, 1).value;
   const auto score = std::bit_cast<float>(static_cast<uint32_t>(piece.field(kScore).value));
-  if (type < 1 || type > static_cast<uint64_t>(TokenType::byte) || std::isnan(score)) {
+  if (type < 1 || type > static_cast<uint64_t>(TokenKind::byte) || std::isnan(score)) {
     refuse_tokenizer("a piece of unknown type or score");
   }
-  Token token{std::string(as_text(piece.field(kText).bytes)), score, static_cast<TokenType>(type)};
+  Token token{std::string(as_text(piece.field(kText).bytes)), score, static_cast<TokenKind>(type)};
   // As in published GGUF files: there a user-defined token restarts the text, with a new leading space.
-  if (token.type == TokenType::user_defined) token.type = TokenType::normal;
+  if (token.type == TokenKind::user_defined) token.type = TokenKind::normal;
   return token;
 }
 
@@ -104,7 +116,7 @@ Vocabulary read_tokenizer_model(const std::filesystem::path& path, size_t size) 
   vocabulary.add_space_prefix = normalizer.field(kAddDummyPrefix, 1).value != 0;
   int64_t id = 0;
   model.for_each(kPiece, [&](const Field& piece) { vocabulary.at(id++) = read_piece(model.nested(piece)); });
-  if (std::ranges::count(vocabulary.tokens, TokenType::byte, &Token::type) != 256) refuse_tokenizer("no byte fallback");
+  if (std::ranges::count(vocabulary.tokens, TokenKind::byte, &Token::type) != 256) refuse_tokenizer("no byte fallback");
   return vocabulary;
 }
 

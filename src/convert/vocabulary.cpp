@@ -7,7 +7,7 @@ namespace clove::convert {
 Vocabulary::Vocabulary(size_t size) {
   constexpr float kUnusedScore = -1e9F;
   tokens.reserve(size);
-  for (size_t id = 0; id < size; ++id) tokens.push_back({fmt::format("[PAD{}]", id), kUnusedScore, TokenType::unused});
+  for (size_t id = 0; id < size; ++id) tokens.push_back({fmt::format("[PAD{}]", id), kUnusedScore, TokenKind::unused});
 }
 
 Token& Vocabulary::at(int64_t id) {

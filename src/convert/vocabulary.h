@@ -7,16 +7,16 @@
 
 #include "base/files.h"
 #include "convert/json.h"
+#include "text/vocabulary.h"
 
 namespace clove::convert {
 
-// The numbers are those of GGUF and of SentencePiece.
-enum class TokenType : int32_t { normal = 1, unknown, control, user_defined, unused, byte };
+using text::TokenKind;  // its numbers are those of GGUF and of SentencePiece
 
 struct Token {
   std::string text;
   float score = 0;
-  TokenType type = TokenType::normal;
+  TokenKind type = TokenKind::normal;
 };
 
 // A tokenizer in GGUF's terms, whichever file it came from.

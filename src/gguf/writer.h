@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -63,14 +65,15 @@ class Writer {
   static constexpr ValueType type_of() {
     if constexpr (std::is_convertible_v<const T&, std::string_view>) {
       return ValueType::string;
+    } else if constexpr (std::is_same_v<T, bool>) {
+      return ValueType::boolean;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      return sizeof(T) == 4 ? ValueType::f32 : ValueType::f64;
     } else {
-      static_assert(std::is_arithmetic_v<T>);
-      if (std::is_same_v<T, bool>) return ValueType::boolean;
-      if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? ValueType::f32 : ValueType::f64;
-      if (sizeof(T) == 1) return std::is_signed_v<T> ? ValueType::i8 : ValueType::u8;
-      if (sizeof(T) == 2) return std::is_signed_v<T> ? ValueType::i16 : ValueType::u16;
-      if (sizeof(T) == 4) return std::is_signed_v<T> ? ValueType::i32 : ValueType::u32;
-      return std::is_signed_v<T> ? ValueType::i64 : ValueType::u64;
+      static_assert(std::is_integral_v<T>);
+      constexpr std::array kSigned = {ValueType::i8, ValueType::i16, ValueType::i32, ValueType::i64};
+      constexpr std::array kUnsigned = {ValueType::u8, ValueType::u16, ValueType::u32, ValueType::u64};
+      return (std::is_signed_v<T> ? kSigned : kUnsigned)[std::countr_zero(sizeof(T))];
     }
   }
 
