@@ -1,14 +1,24 @@
 find_package(GTest REQUIRED)
 
-# One GoogleTest program for a folder of tests/.
+# One GoogleTest program for a folder of tests/. A slow one runs in SHARDS parts, side by side.
 function(clove_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "" "USES")
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "SHARDS" "USES")
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE ${TEST_USES} GTest::gmock GTest::gtest_main)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_test(NAME ${name} COMMAND test_${name})
+  target_compile_options(test_${name} PRIVATE -O1)  # builds twice as fast
+  if(NOT TEST_SHARDS)
+    add_test(NAME ${name} COMMAND test_${name})
+    return()
+  endif()
+  foreach(part RANGE 1 ${TEST_SHARDS})
+    math(EXPR index "${part} - 1")
+    add_test(NAME ${name}_${part} COMMAND test_${name})
+    set_tests_properties(${name}_${part} PROPERTIES
+      COST 100 ENVIRONMENT "GTEST_TOTAL_SHARDS=${TEST_SHARDS};GTEST_SHARD_INDEX=${index}")
+  endforeach()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -11,7 +11,8 @@ inline float half_to_float(uint16_t half) {
   const uint32_t sign = static_cast<uint32_t>(half & 0x8000U) << 16;
   const uint32_t rest = static_cast<uint32_t>(half & 0x7FFFU) << 13;
   const bool finite = (half & 0x7C00U) != 0x7C00U;
-  const uint32_t magnitude = finite ? std::bit_cast<uint32_t>(std::bit_cast<float>(rest) * 0x1p112F) : rest | 0x7F800000U;
+  const uint32_t magnitude =
+      finite ? std::bit_cast<uint32_t>(std::bit_cast<float>(rest) * 0x1p112F) : rest | 0x7F800000U;
   return std::bit_cast<float>(sign | magnitude);
 }
 

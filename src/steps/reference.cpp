@@ -68,10 +68,6 @@ double cut_off(const Sampling& sampling, Vector sorted) {
   return std::max(sorted[last], sorted[0] + std::log(double{sampling.min_p}));
 }
 
-}  // namespace
-
-Vector embed(const Embedding& step, Token token) { return row_of(step.table, token); }
-
 Vector project(const Projection& step, const Vector& input) {
   Vector normed = input;
   if (step.norm) normalize(normed, step.norm->gains, step.norm->epsilon);
@@ -118,6 +114,22 @@ Vector attend(const Attention& step, Vector input, uint32_t position, Cache& cac
     }
   }
   return output;
+}
+
+}  // namespace
+
+void run(const Step& step, const Column& column, std::vector<Vector>& values, Cache& cache) {
+  Vector& output = values[step.output()];
+  if (const auto* embedding = std::get_if<Embedding>(&step.operation)) {
+    output = row_of(embedding->table, column.token);
+  } else if (const auto* attention = std::get_if<Attention>(&step.operation)) {
+    output = attend(*attention, values[attention->input], column.position, cache);
+  } else {
+    const auto& projection = std::get<Projection>(step.operation);
+    Vector result = project(projection, values[projection.input]);
+    if (projection.adds_to_output) std::ranges::transform(result, output, result.begin(), std::plus());
+    output = std::move(result);
+  }
 }
 
 Vector chances(const Sampling& sampling, Vector logits, std::span<const Token> history) {

@@ -15,13 +15,9 @@ using Vector = std::vector<double>;
 // The prepared keys and then the values of each position of one sequence.
 using Cache = std::map<uint32_t, Vector>;
 
-Vector embed(const Embedding& step, Token token);
-
-// Without the addition to the output.
-Vector project(const Projection& step, const Vector& input);
-
-// Adds the column to `cache`, and attends to the positions there up to its own.
-Vector attend(const Attention& step, Vector input, uint32_t position, Cache& cache);
+// `values` has an entry for each Value of the model. `cache` is that of this step and the column's sequence: attention
+// adds the column to it, and drops what lay past it.
+void run(const Step& step, const Column& column, std::vector<Vector>& values, Cache& cache);
 
 // The chance of each token. `history` is the sequence so far.
 Vector chances(const Sampling& sampling, Vector logits, std::span<const Token> history);

@@ -1,0 +1,1 @@
+clove_test(engine USES clove_engine)

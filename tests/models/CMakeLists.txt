@@ -1,0 +1,1 @@
+clove_test(models USES clove_models)

@@ -1,0 +1,1 @@
+clove_test(opencl USES clove_opencl SHARDS 2)

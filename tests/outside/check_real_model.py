@@ -1,0 +1,53 @@
+#!/usr/bin/env python3
+"""Run the README's model, and compare its perplexity with llama.cpp's.
+
+Usage: check_real_model.py CLOVE, with LLAMA_PREFIX naming a llama.cpp installation.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXT = "/usr/share/common-licenses/GPL-3"
+
+
+def run(*command):
+    done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
+    if done.returncode != 0:
+        raise AssertionError(f"{command} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
+    return done
+
+
+def perplexity(*command):
+    done = run(*command, "-f", TEXT, "-c", 256, "--chunks", 4)
+    return float(re.search(r"Final estimate: PPL = ([\d.]+)", done.stdout + done.stderr)[1])
+
+
+class RealModel(unittest.TestCase):
+    clove = None
+
+    @classmethod
+    def setUpClass(cls):
+        cls.cache = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.model = ["-hf", REPOSITORY, "--cache-dir", cls.cache, "--device", "opencl"]
+
+    def test_it_completes_a_sentence(self):
+        reply = run(self.clove, "run", *self.model, "-p", "The capital of France is", "-n", 8, "--temp", 0)
+        self.assertIn("Paris", reply.stdout)
+
+    def test_perplexity_is_within_one_percent_of_llama_cpps(self):
+        ours = perplexity(self.clove, "perplexity", *self.model)
+        (file,) = self.cache.rglob("*.gguf")
+        theirs = perplexity(Path(os.environ["LLAMA_PREFIX"]) / "bin/llama-perplexity", "-m", file)
+        print(f"perplexity: clove {ours}, llama.cpp {theirs}")
+        self.assertAlmostEqual(ours / theirs, 1, delta=0.01)
+
+
+if __name__ == "__main__":
+    RealModel.clove = Path(sys.argv.pop()).resolve()
+    unittest.main()

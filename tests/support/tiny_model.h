@@ -1,0 +1,68 @@
+// A two-layer GGUF model that a test can change before it is written.
+#pragma once
+
+#include <map>
+
+#include "gguf/file.h"
+#include "gguf/writer.h"
+#include "support/helpers.h"
+#include "support/random_weights.h"
+
+namespace clove::test {
+
+class TinyModel {
+ public:
+  static constexpr uint32_t kWidth = 64;
+  static constexpr uint32_t kVocabulary = 101;
+
+  explicit TinyModel(std::string family = "llama") : family_(std::move(family)) {
+    writer_.set("general.architecture", family_);
+    set("block_count", 2U);
+    set("context_length", 4096U);
+    set("embedding_length", kWidth);
+    set("feed_forward_length", kWidth);
+    set("attention.head_count", 2U);
+    set("attention.layer_norm_rms_epsilon", 1e-5F);
+    shapes["token_embd.weight"] = {kWidth, kVocabulary};
+    shapes["output_norm.weight"] = {kWidth};
+    for (const char* name : {"attn_norm", "ffn_norm"}) set_in_layers(name, {kWidth});
+    for (const char* name : {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"}) {
+      set_in_layers(name, {kWidth, kWidth});
+    }
+  }
+
+  // `key` is without the family's prefix.
+  template <typename T>
+  void set(std::string_view key, const T& value) {
+    writer_.set(fmt::format("{}.{}", family_, key), value);
+  }
+
+  // An empty shape removes the tensors.
+  void set_in_layers(std::string_view name, const std::vector<uint64_t>& shape) {
+    for (const int layer : {0, 1}) shapes[fmt::format("blk.{}.{}.weight", layer, name)] = shape;
+  }
+
+  // Once.
+  const gguf::File& open() {
+    for (const auto& [name, shape] : shapes) {
+      if (shape.empty()) continue;
+      const uint32_t rows = std::accumulate(shape.begin() + 1, shape.end(), 1U, std::multiplies());
+      const steps::Matrix matrix = shape.size() == 1 ? random_.table(random_.vector(shape[0], 1, 0.5F), shape[0])
+                                                     : random_.matrix(gguf::Format::q8_0, rows, shape[0], 2);
+      writer_.add_tensor(name, matrix.format, shape, std::vector(matrix.data.begin(), matrix.data.end()));
+    }
+    writer_.write(folder_ / "model.gguf");
+    return file_.emplace(folder_ / "model.gguf");
+  }
+
+  std::map<std::string, std::vector<uint64_t>> shapes;
+
+ private:
+  std::string family_;
+  gguf::Writer writer_;
+  RandomWeights random_;
+  TempFolder folder_;
+  std::optional<gguf::File> file_;
+};
+
+}  // namespace clove::test

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Run parity.py over a set of tiny models that covers every pair of family, format and batch size. Needs numpy.
+
+Arguments that this script does not know go to `clove logits`, for instance `--features portable`.
+See parity.py for LLAMA_PREFIX, and for filling a --references folder with `-` as the executable.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import synth_gguf
+
+TOOLS = Path(__file__).resolve().parent
+FAMILIES = ["llama-3.1-8b", "qwen2.5-0.5b", "qwen3-0.6b"]
+BATCHES = [1, 5, 512]
+
+
+class Case(NamedTuple):
+    model: str  # arguments of synth_gguf.py
+    run: str  # arguments of parity.py
+
+
+def cases() -> Iterator[Case]:
+    for i, quant in enumerate([*synth_gguf.FORMATS, "q4_k_m"]):
+        for j, batch in enumerate(BATCHES):
+            family = FAMILIES[(i + j) % len(FAMILIES)]
+            # Rows that are no multiple of 256 would get another format in place of this one.
+            wide = " --set width=512 --set heads=8" if family.startswith("qwen2") and i >= 8 else ""
+            yield Case(f"{family} {quant}{wide}", f"--length 75 -ub {batch}")
+    yield Case("llama-3.1-8b q4_0", "--length 1100 --prefill 1030")
+    yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --max-buffer 512K")
+    yield Case("llama-3.1-8b q4_0 --set last_ffn_gain=200", "-ub 1")
+    yield Case("llama-3.1-8b q8_0 --set last_ffn_gain=200", "-ub 512")
+    yield Case("qwen3-0.6b f16 --set rope_yarn=4 --set rope_original_context=64", "-ub 512")
+    yield Case("llama-3.2-1b f16 --set rope_linear=4", "-ub 5")
+
+
+def check(case: Case, clove: str, more: list[str]) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder) / "model.gguf"
+        preset, quant, *changes = case.model.split()
+        synth = [sys.executable, str(TOOLS / "synth_gguf.py"), preset, quant, str(model), "--tiny", *changes]
+        subprocess.run(synth, check=True, stdout=subprocess.DEVNULL)
+        parity = [sys.executable, str(TOOLS / "parity.py"), clove, str(model), *case.run.split(), *more]
+        done = subprocess.run(parity, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    print(done.stdout.replace(model.name, case.model), end="", flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("clove", help="the clove executable, or - to store the references and stop")
+    parser.add_argument("--only", default="", help="a regular expression over 'preset quant flags'")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    args, more = parser.parse_known_args()
+
+    chosen = [case for case in cases() if re.search(args.only, " ".join(case))]
+    # The first case runs alone, because it may have to build the program that asks llama.cpp.
+    results = [check(case, args.clove, more) for case in chosen[:1]]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        results += pool.map(lambda case: check(case, args.clove, more), chosen[1:])
+    print(f"{sum(results)} passed, {len(results) - sum(results)} failed")
+    return 0 if results and all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
