@@ -28,6 +28,7 @@ void read_capabilities(DeviceProfile& profile) {
   if (profile.nvidia_driver) {
     const cl_uint version = 10 * device_info<cl_uint>(profile.id, kNvidiaMajorVersion) +
                             device_info<cl_uint>(profile.id, kNvidiaMinorVersion);
+    profile.compilers = 3;
     can.ptx = version >= 61;
     can.ptx_extras = version >= 80;
     return;

@@ -36,6 +36,7 @@ struct DeviceProfile {
   uint64_t local_memory = 0;
   uint32_t largest_group = 0;  // a power of two
   uint32_t registers = 255;    // of a thread
+  uint32_t compilers = 1;      // builds at a time: some drivers crash with more, and each takes tens of megabytes
   Capabilities capabilities;
 
   // NVIDIA's compiler takes a register limit. Its driver gives 256 as every kernel's largest group, yet runs more.

@@ -6,12 +6,6 @@
 #include "base/parallel.h"
 
 namespace clove::opencl {
-namespace {
-
-constexpr size_t kMostCompilers = 3;  // each takes tens of megabytes
-
-}  // namespace
-
 Programs::Programs(const Device& device, const std::filesystem::path& cache_folder, Log log)
     : device_(device), log_(std::move(log)) {
   if (!cache_folder.empty()) cache_.emplace(cache_folder / "programs");
@@ -80,7 +74,7 @@ void Programs::build(const std::set<ProgramSpec>& specs, const Progress& progres
   const auto build_one = [&](size_t i) {
     missing[i].second = compile(*missing[i].first, kernel_file(missing[i].first->kernel + ".cl"));
   };
-  parallel_for(missing.size(), kMostCompilers, build_one, progress);
+  parallel_for(missing.size(), device_.profile().compilers, build_one, progress);
   for (auto& [spec, program] : missing) built_.emplace(*spec, std::move(program));
 }
 

@@ -18,7 +18,7 @@ class Programs {
   // An empty `cache_folder` keeps nothing on disk.
   Programs(const Device& device, const std::filesystem::path& cache_folder, Log log);
 
-  // Builds those that are not built yet, several at a time.
+  // Builds those that are not built yet.
   void build(const std::set<ProgramSpec>& specs, const Progress& progress);
 
   // Of a built program. Each kernel holds its own arguments.

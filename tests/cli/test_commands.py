@@ -113,7 +113,7 @@ class Commands(unittest.TestCase):
         whole = self.model.read_bytes()
         for cause, content in {
             "cut short": whole[: len(whole) // 2],
-            "web page": b"<!DOCTYPE html><html><body>Sign in</body></html>",
+            "HTML page": b"<!DOCTYPE html><html><body>Sign in</body></html>",
             "family 'mamba' is not supported": whole.replace(b"\x05\0\0\0\0\0\0\0llama", b"\x05\0\0\0\0\0\0\0mamba", 1),
         }.items():
             with self.subTest(cause):

@@ -111,8 +111,8 @@ INLINE void weigh_values(Attention step, Column column, uint tile_start, const u
       if (share < step.padded_size / 32) scores += scratch->scores[h][share * tile_positions(step) / 4 + place.slice];
     }
     const float top = fmax(states[h].top, max4(select(scores, (float4)LOWEST, masked)));
-    const float fade = native_exp2(states[h].top - top);
-    weights[h] = select(native_exp2(scores - top), (float4)0, masked);
+    const float fade = power_of_two(states[h].top - top);
+    weights[h] = select(power_of_two(scores - top), (float4)0, masked);
     states[h].top = top;
     states[h].total = fma(states[h].total, fade, sum4(weights[h]));
     states[h].low *= fade;

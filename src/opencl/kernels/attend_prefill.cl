@@ -93,12 +93,12 @@ STAGE void attend_prefill_stage(Attention step, Sources sources, uint columns, O
       new_top = fmax(new_top, scores[i]);
     }
     new_top = lanes_reduce_each(new_top, false, &scratch->lanes);
-    const float4 fade = native_exp2(top - new_top);
+    const float4 fade = power_of_two(top - new_top);
     top = new_top;
     total *= fade;
     UNROLLED for (uint i = 0; i < 4 * OUTPUT_BLOCKS; ++i) sums[i / 4][i % 4] *= fade;
     UNROLLED for (uint i = 0; i < LANE_POSITIONS; ++i) {
-      const float4 weights = select(native_exp2(scores[i] - top), (float4)0, scores[i] == LOWEST);
+      const float4 weights = select(power_of_two(scores[i] - top), (float4)0, scores[i] == LOWEST);
       scratch->weights[cluster][8 * i + lane] = weights;
       total += weights;
     }

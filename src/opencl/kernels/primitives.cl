@@ -38,6 +38,13 @@ INLINE int dot4(uint a, uint b, int sum) {
 #endif
 }
 
+// For a float or a vector of them. The native form is only as exact as a driver likes: Intel's keeps 11 bits.
+#if HAS_PTX
+#define power_of_two native_exp2
+#else
+#define power_of_two exp2
+#endif
+
 // The f16 in the low bits. Subnormals survive even on devices that flush them.
 INLINE float widen_half(uint bits) {
 #if HAS_PTX

@@ -40,7 +40,7 @@ INLINE State empty_state(void) { return make_state((float4)(LOWEST, 0, 0, 0), (f
 
 // Merging with an empty state changes no bit.
 INLINE State merge(State a, State b) {
-  const float fade = native_exp2(-fabs(a.top - b.top));
+  const float fade = power_of_two(-fabs(a.top - b.top));
   const float a_weight = a.top < b.top ? fade : 1.0f;
   const float b_weight = a.top < b.top ? 1.0f : fade;
   const State merged = {fmax(a.top, b.top), fma(a.total, a_weight, b.total * b_weight),
