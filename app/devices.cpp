@@ -8,9 +8,10 @@ namespace {
 
 std::string features_of(const opencl::Capabilities& can) {
   std::vector<std::string_view> names;
-  if (can.ptx || can.integer_dot) names.emplace_back("int8 dot products");
+  if (can.dot != opencl::Dot::plain) names.emplace_back("int8 dot products");
   if (can.ptx || can.sub_group_shuffle) names.emplace_back("shuffles");
   if (can.ptx || can.fp16) names.emplace_back("f16 conversion");
+  if (can.matrix_units) names.emplace_back("matrix units");
   if (can.ptx_extras) names.emplace_back("cache hints");
   return names.empty() ? "plain OpenCL C 1.2" : fmt::format("{}", fmt::join(names, ", "));
 }

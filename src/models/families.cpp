@@ -16,11 +16,22 @@ struct Family {
   steps::Model (*build)(ModelFile&);
 };
 
-constexpr std::array<Family, 3> kFamilies = {{
-    {"llama", [](ModelFile& file) { return build_llama(file, {}); }},
-    {"qwen2", [](ModelFile& file) { return build_llama(file, {.rope_pairs_across_halves = true}); }},
-    {"qwen3",
-     [](ModelFile& file) { return build_llama(file, {.rope_pairs_across_halves = true, .head_norms = true}); }},
+template <LlamaVariant kVariant>
+steps::Model llama_with(ModelFile& file) {
+  return build_llama(file, kVariant);
+}
+
+constexpr LlamaVariant kQwen2 = {.rope_pairs_across_halves = true};
+constexpr LlamaVariant kQwen2Moe = {
+    .rope_pairs_across_halves = true, .weighing = steps::Weighing::softmax_of_all, .shared_expert = true};
+constexpr LlamaVariant kQwen3 = {.rope_pairs_across_halves = true, .head_norms = true};
+
+constexpr std::array<Family, 5> kFamilies = {{
+    {"llama", llama_with<LlamaVariant{}>},
+    {"qwen2", llama_with<kQwen2>},
+    {"qwen2moe", llama_with<kQwen2Moe>},
+    {"qwen3", llama_with<kQwen3>},
+    {"qwen3moe", llama_with<kQwen3>},
 }};
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "models/experts.h"
 #include "models/rope.h"
 
 namespace clove::models {
@@ -30,7 +31,11 @@ class Llama {
     for (uint32_t layer = 0; layer < layers; ++layer) {
       add_attention(layer);
       model_.tail = model_.steps.size();
-      add_feed_forward(layer);
+      if (file_.has(fmt::format("blk.{}.ffn_gate_inp.weight", layer))) {
+        add_experts(layer);
+      } else {
+        add_feed_forward(layer);
+      }
     }
 
     add("head", Projection{.input = stream_,
@@ -87,6 +92,34 @@ class Llama {
                            .output = stream_});
   }
 
+  // All that reads the stream comes before anything adds to it.
+  void add_experts(uint32_t layer) {
+    const std::string block = fmt::format("blk.{}.", layer);
+    std::vector<std::pair<std::string, Experts>> groups = {
+        {"experts", read_experts(file_, block, width_, variant_.weighing)}};
+    if (variant_.shared_expert) groups.emplace_back("shared", read_shared_expert(file_, block, width_));
+    const steps::RmsNorm shared_norm = norm(block + "ffn_norm");
+    std::vector<steps::Step> sums;
+    for (const auto& [name, experts] : groups) {
+      const Value scores = value(name + " scores", experts.router.rows);
+      const Value hidden = value(name + " hidden", experts.used * experts.gate.rows);
+      add(name + " router",
+          Projection{.input = stream_, .norm = shared_norm, .parts = {{experts.router}}, .output = scores});
+      add(name + " gate_up", Projection{.input = stream_,
+                                        .norm = shared_norm,
+                                        .parts = {{experts.gate}, {experts.up}},
+                                        .combine = steps::Combine::swiglu,
+                                        .routing = {{scores, experts.used, experts.weighing, steps::Fan::out}},
+                                        .output = hidden});
+      sums.push_back({name + " down", Projection{.input = hidden,
+                                                 .parts = {{experts.down}},
+                                                 .routing = {{scores, experts.used, experts.weighing, steps::Fan::in}},
+                                                 .adds_to_output = true,
+                                                 .output = stream_}});
+    }
+    model_.steps.insert(model_.steps.end(), sums.begin(), sums.end());
+  }
+
   steps::Attention read_heads(uint32_t layer) {
     const uint32_t heads = file_.size("attention.head_count", layer);
     const uint32_t kv_heads = file_.size("attention.head_count_kv", layer, heads);
@@ -95,8 +128,7 @@ class Llama {
     if (size % steps::kHeadSizeMultiple != 0 || size > steps::kLargestHeadSize || kv_heads * size % 32 != 0) {
       fail(
           "{} KV heads of size {} are not supported: use a model whose head size is a multiple of {} up to {}, and "
-          "whose "
-          "KV heads together have a multiple of 32",
+          "whose KV heads together have a multiple of 32",
           kv_heads, size, steps::kHeadSizeMultiple, steps::kLargestHeadSize);
     }
     return {.heads = heads,
@@ -109,21 +141,21 @@ class Llama {
   steps::RmsNorm norm(const std::string& name) { return {file_.vector(name + ".weight", width_), epsilon_}; }
 
   // Layers use the same value for the same purpose, where their widths agree.
-  Value value(std::string_view purpose, uint32_t width) {
+  Value value(const std::string& purpose, uint32_t width) {
     const auto [entry, is_new] = values_.try_emplace({purpose, width}, model_.widths.size());
     if (is_new) model_.widths.push_back(width);
     return entry->second;
   }
 
   template <typename Operation>
-  void add(const char* name, Operation operation) {
+  void add(const std::string& name, Operation operation) {
     model_.steps.push_back({name, std::move(operation)});
   }
 
   ModelFile& file_;
   LlamaVariant variant_;
   steps::Model model_;
-  std::map<std::pair<std::string_view, uint32_t>, Value> values_;
+  std::map<std::pair<std::string, uint32_t>, Value> values_;
   uint32_t width_;
   float epsilon_;
   Value stream_;
@@ -131,11 +163,6 @@ class Llama {
 
 }  // namespace
 
-steps::Model build_llama(ModelFile& file, LlamaVariant variant) {
-  if (file.find<int64_t>("expert_count").value_or(0) > 0) {
-    fail("mixture-of-experts models are not supported: use a dense model");
-  }
-  return Llama(file, variant).build();
-}
+steps::Model build_llama(ModelFile& file, LlamaVariant variant) { return Llama(file, variant).build(); }
 
 }  // namespace clove::models

@@ -11,8 +11,6 @@
 namespace clove::models {
 namespace {
 
-constexpr int64_t kLargestSize = 1 << 24;
-
 std::string shape_text(std::span<const uint64_t> shape) {
   while (shape.size() > 1 && shape.back() == 1) shape = shape.first(shape.size() - 1);
   return fmt::format("[{}]", fmt::join(shape, ", "));
@@ -57,15 +55,15 @@ uint32_t ModelFile::rows(const std::string& tensor) const {
   return static_cast<uint32_t>(count);
 }
 
-steps::Matrix ModelFile::matrix(const std::string& tensor, uint64_t rows, uint32_t row_length) {
+steps::Matrix ModelFile::matrix(const std::string& tensor, uint64_t rows, uint32_t row_length, uint32_t experts) {
   const gguf::Tensor& found = required(tensor);
-  const std::array<uint64_t, 4> shape = {row_length, rows, 1, 1};
+  const std::array<uint64_t, 4> shape = {row_length, rows, experts, 1};
   if (found.shape != shape || rows > kLargestSize) {
     fail("the tensor {} has the shape {}, and the model's sizes call for {}: {}", tensor, shape_text(found.shape),
          shape_text(shape), kDamaged);
   }
   read_.insert(found.name);
-  return {found.format, static_cast<uint32_t>(rows), row_length, found.data};
+  return {found.format, static_cast<uint32_t>(rows), row_length, found.data, experts, found.data.size() / experts};
 }
 
 std::vector<float> ModelFile::vector(const std::string& tensor, uint32_t length) {

@@ -15,6 +15,8 @@ namespace clove::models {
 // How each message about a file that contradicts itself ends.
 inline constexpr std::string_view kDamaged = "the file is damaged or was converted wrongly; download it again";
 
+inline constexpr uint32_t kLargestSize = 1 << 24;  // of any count or side
+
 class ModelFile {
  public:
   explicit ModelFile(const gguf::File& file);
@@ -35,7 +37,7 @@ class ModelFile {
 
   [[nodiscard]] bool has(const std::string& tensor) const { return file_.find_tensor(tensor) != nullptr; }
   [[nodiscard]] uint32_t rows(const std::string& tensor) const;
-  steps::Matrix matrix(const std::string& tensor, uint64_t rows, uint32_t row_length);
+  steps::Matrix matrix(const std::string& tensor, uint64_t rows, uint32_t row_length, uint32_t experts = 1);
   std::vector<float> vector(const std::string& tensor, uint32_t length);
 
   // NAME.weight, and NAME.bias if there is one.

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "opencl/lowering.h"
 #include "opencl/pick_queue.h"
+#include "opencl/vendor_dot.h"
 
 namespace clove::opencl {
 namespace {
@@ -24,19 +25,26 @@ struct PlanKey {
   auto operator<=>(const PlanKey&) const = default;
 };
 
-// The most columns for which each value that steps [first, end) write fits in a buffer.
+// Prompts have plans for this many columns, four times as many, and so on.
+constexpr uint32_t kNarrowestPrefill = 32;
+
+// The most columns, as a power of two, for which all that steps [first, end) write fits in buffers.
 uint32_t columns_that_fit(const steps::Model& model, size_t first, size_t end, uint64_t largest_buffer) {
   size_t widest = 1;
-  for (size_t i = first; i < end; ++i) {
-    widest = std::max(widest, Encoding{true, true}.bytes(blocks_of(model.widths[model.steps[i].output()])));
+  for (const steps::Step& step : std::span(model.steps).subspan(first, end - first)) {
+    const uint32_t width = model.widths[step.output()];
+    widest = std::max(widest, Encoding{.bfloats = true, .floats = true}.bytes(blocks_of(width)));
+    const auto* projection = std::get_if<steps::Projection>(&step.operation);
+    if (projection != nullptr && projection->fans(steps::Fan::in)) {
+      widest = std::max(widest, projection->routing->used * column_bytes(width));
+    }
   }
-  return static_cast<uint32_t>(largest_buffer / widest);
+  return std::bit_floor(static_cast<uint32_t>(largest_buffer / widest));
 }
 
 steps::Capacity settle(const steps::Model& model, steps::Capacity asked, const DeviceProfile& profile,
                        const Tuning& tuning) {
-  const uint32_t multiple = prefill_column_multiple(tuning);
-  const uint32_t fitting = columns_that_fit(model, 0, model.tail, profile.largest_buffer) / multiple * multiple;
+  const uint32_t fitting = columns_that_fit(model, 0, model.tail, profile.largest_buffer);
   asked.context = KvCache::longest_context(model, asked, profile.largest_buffer);
   asked.context = std::min<uint64_t>(asked.context, profile.largest_buffer / sizeof(steps::Token) / asked.sequences);
   asked.micro_batch = std::min({asked.micro_batch == 0 ? tuning.micro_batch : asked.micro_batch, asked.context,
@@ -99,11 +107,10 @@ class OpenClBackend final : public steps::Backend {
     }
     absorb(role, columns);
     // A few columns at a time, since all their logits would outweigh every other buffer.
-    const uint32_t multiple = prefill_column_multiple(tuning_);
-    const bool tiled =
-        columns.size() - first_wanted > 1 &&
-        columns_that_fit(model_, model_.tail, model_.steps.size(), device_.profile().largest_buffer) >= multiple;
-    const size_t at_once = tiled ? multiple : 1;
+    const bool tiled = columns.size() - first_wanted > 1 &&
+                       columns_that_fit(model_, model_.tail, model_.steps.size(), device_.profile().largest_buffer) >=
+                           kNarrowestPrefill;
+    const size_t at_once = tiled ? kNarrowestPrefill : 1;
     for (size_t first = first_wanted / at_once * at_once; first < columns.size(); first += at_once) {
       const auto count = static_cast<uint32_t>(std::min(at_once, columns.size() - first));
       run_tail(tiled ? Role::prefill : Role::decode, first, count);
@@ -146,7 +153,9 @@ class OpenClBackend final : public steps::Backend {
  private:
   [[nodiscard]] PlanKey key(Part part, Role role, uint32_t columns) const {
     if (role == Role::decode) return {part, role, std::bit_ceil(columns)};
-    return {part, role, part == Part::tail ? prefill_column_multiple(tuning_) : capacity_.micro_batch};
+    uint32_t planned = kNarrowestPrefill;
+    while (planned < columns) planned = std::min(4 * planned, std::bit_ceil(capacity_.micro_batch));
+    return {part, role, planned};
   }
 
   std::vector<Launch> lower(const PlanKey& wanted) {
@@ -180,8 +189,9 @@ class OpenClBackend final : public steps::Backend {
   }
 
   void run(Part part, Role role, const BatchShape& shape) {
+    const uint32_t launches_per_flush = role == Role::decode ? tuning_.decode_flush : tuning_.prefill_flush;
     plan(key(part, role, shape.columns), ignore_progress)
-        .enqueue(device_, shape, tuning_.launches_per_flush, stopwatch_ ? &*stopwatch_ : nullptr);
+        .enqueue(device_, shape, launches_per_flush, stopwatch_ ? &*stopwatch_ : nullptr);
   }
 
   // Runs the tail on `count` columns of the last batch from `first`, which is zero or `count` at least.
@@ -252,7 +262,9 @@ class OpenClBackend final : public steps::Backend {
 
 std::unique_ptr<steps::Backend> load_model(const steps::Model& model, const BackendOptions& options,
                                            const Progress& progress) {
-  return std::make_unique<OpenClBackend>(model, options, progress);
+  BackendOptions tried = options;
+  tried.profile.capabilities.dot = working_dot(options);
+  return std::make_unique<OpenClBackend>(model, tried, progress);
 }
 
 }  // namespace clove::opencl

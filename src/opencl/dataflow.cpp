@@ -1,36 +1,62 @@
 #include "opencl/dataflow.h"
 
+#include "base/numbers.h"
 #include "gguf/blocks.h"
 
 namespace clove::opencl {
+namespace {
 
-Encoding encoding_for(const steps::Projection& step) {
-  Encoding encoding;
-  for (const steps::Linear& part : step.parts)
-    (gguf::is_quantized(part.weights.format) ? encoding.codes : encoding.floats) = true;
-  return encoding;
+using steps::Projection;
+
+const Projection& projection_at(const steps::Model& model, size_t index) {
+  return std::get<Projection>(model.steps[index].operation);
 }
 
-Needs needs_of(const steps::Model& model, size_t step, size_t end, bool can_encode) {
-  const steps::Value value = model.steps[step].output();
-  Needs needs = {.values = step + 1 == model.steps.size()};
-  for (size_t later = step + 1; later < model.steps.size(); ++later) {
-    const auto* projection = std::get_if<steps::Projection>(&model.steps[later].operation);
-    const auto* attention = std::get_if<steps::Attention>(&model.steps[later].operation);
-    if (projection != nullptr && projection->input == value) {
-      if (can_encode && later < end && !needs.encoded_for) {
-        needs.encoded_for = later;
-      } else {
-        needs.values = true;
-      }
+bool have_same_gains(const Projection& a, const Projection& b) {
+  return a.norm && b.norm ? a.norm->gains == b.norm->gains : !a.norm && !b.norm;
+}
+
+bool reads_plain(const steps::Step& step, steps::Value value) {
+  if (const auto* attention = std::get_if<steps::Attention>(&step.operation)) return attention->input == value;
+  const auto* projection = std::get_if<Projection>(&step.operation);
+  return projection != nullptr && ((projection->routing && projection->routing->scores == value) ||
+                                   (projection->adds_to_output && projection->output == value));
+}
+
+}  // namespace
+
+size_t Encoding::bytes(uint32_t blocks) const {
+  const size_t padded = round_up(blocks, 8);
+  return round_up(padded * (codes ? 16 : 4), 128) +
+         padded * ((codes ? 32 : 0) + (bfloats ? 64 : 0) + (floats ? 128 : 0));
+}
+
+Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size_t end) {
+  Needs needs = {.values = first == model.steps.size()};
+  for (size_t index = first; index < model.steps.size(); ++index) {
+    const auto* reader = std::get_if<Projection>(&model.steps[index].operation);
+    if (reader != nullptr && reader->input == value) {
+      // A reader that encodes for itself overwrites what later ones might have shared.
+      if (!needs.encoded_for.empty() && !have_same_gains(*reader, projection_at(model, needs.encoded_for.front())))
+        end = 0;
+      if (index < end) needs.encoded_for.push_back(index);
+      needs.values |= index >= end;
     }
-    if (attention != nullptr && attention->input == value) needs.values = true;
-    if (model.steps[later].output() == value) {
-      needs.values |= projection != nullptr && projection->adds_to_output;
-      break;
-    }
+    needs.values |= reads_plain(model.steps[index], value);
+    if (model.steps[index].output() == value) break;
   }
   return needs;
+}
+
+Encoding encoding_for(const steps::Model& model, const std::vector<size_t>& readers, bool on_matrix_units) {
+  Encoding encoding;
+  bool& for_quantized = on_matrix_units ? encoding.bfloats : encoding.codes;
+  for (const size_t reader : readers) {
+    for (const steps::Linear& part : projection_at(model, reader).parts) {
+      (gguf::is_quantized(part.weights.format) ? for_quantized : encoding.floats) = true;
+    }
+  }
+  return encoding;
 }
 
 }  // namespace clove::opencl

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <vector>
 
 #include "steps/steps.h"
 
@@ -10,24 +10,23 @@ namespace clove::opencl {
 
 struct Encoding {
   bool codes = false;
+  bool bfloats = false;
   bool floats = false;
 
   // Of one column.
-  [[nodiscard]] size_t bytes(uint32_t blocks) const {
-    return size_t{blocks} * (16 + (codes ? 32 : 0) + (floats ? 128 : 0));
-  }
+  [[nodiscard]] size_t bytes(uint32_t blocks) const;
 };
-
-// What the weights of `step` read.
-Encoding encoding_for(const steps::Projection& step);
 
 struct Needs {
-  bool values = true;
-  std::optional<size_t> encoded_for;  // a projection
+  bool values = false;
+  std::vector<size_t> encoded_for;  // projections, which all have the same norm gains or none
 };
 
-// A step encodes its result for the first projection that reads it, if that comes before `end` and the step
-// `can_encode`. Any other reader needs the plain values.
-Needs needs_of(const steps::Model& model, size_t step, size_t end, bool can_encode);
+// What the steps from `first` on need of `value` as it is before them. It is encoded for its first readers, as far
+// as they come before `end` and can share an encoding. Any other reader needs the plain values.
+Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size_t end);
+
+// What the weights of these projections read.
+Encoding encoding_for(const steps::Model& model, const std::vector<size_t>& readers, bool on_matrix_units);
 
 }  // namespace clove::opencl

@@ -73,21 +73,30 @@ Launch Lowering::attention_launch(size_t index, const Attention& step, ProgramSp
 }
 
 void Lowering::add(size_t index, const Attention& step) {
-  // A lone column is stored by its own attention launch. Several must see each other's keys first.
-  if (columns_ > 1) {
-    Launch store = attention_launch(index, step, {"store_cache", on_.tuning.plain_group});
-    store.name = "cache";
-    store.grid = [groups =
-                      divide_up(step.kv_heads * padded_size(step), on_.tuning.plain_group)](const BatchShape& shape) {
-      return Grid{groups, shape.columns, 1};
-    };
-    launches_.push_back(std::move(store));
-  }
+  constexpr uint32_t kLargestTiledHead = 128;  // past it, the sums outgrow a thread's registers
   if (role_ == steps::Role::decode) {
-    add_decode_attention(index, step);
-  } else {
-    add_prefill_attention(index, step);
+    // A lone column is stored by its own attention launch. Several must see each other's keys first.
+    if (columns_ > 1) add_store(index, step, false);
+    return add_decode_attention(index, step);
   }
+  const bool on_matrix_units = on_.device.profile().capabilities.matrix_units && heads_are_whole_blocks(step) &&
+                               step.head_size <= kLargestTiledHead;
+  add_store(index, step, on_matrix_units);
+  return on_matrix_units ? add_attention_on_matrix_units(index, step) : add_prefill_attention(index, step);
+}
+
+void Lowering::add_store(size_t index, const Attention& step, bool prepares_queries) {
+  const uint32_t query_heads = prepares_queries ? step.heads : 0;
+  on_.workspace.queries.reserve(size_t{columns_} * query_heads * step.head_size * sizeof(uint16_t));
+  ProgramSpec program("store_cache", on_.tuning.plain_group);
+  Launch store = attention_launch(index, step, program.define("FIRST_HEAD", step.heads - query_heads));
+  store.name = "cache";
+  store.arguments.emplace_back(&on_.workspace.queries);
+  const uint32_t pairs = (query_heads + 2 * step.kv_heads) * padded_size(step) / 2;
+  store.grid = [groups = divide_up(pairs, program.group_size)](const BatchShape& shape) {
+    return Grid{groups, shape.columns, 1};
+  };
+  launches_.push_back(std::move(store));
 }
 
 // A batch takes either the first launch or the other two. A shallow one is bound by latency, so each head gets a
@@ -148,6 +157,18 @@ void Lowering::add_prefill_attention(size_t index, const Attention& step) {
   };
   launch.work = work_of(step, true);
   push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
+}
+
+void Lowering::add_attention_on_matrix_units(size_t index, const Attention& step) {
+  ProgramSpec program("attend_on_matrix_units", on_.tuning.matmul.group);
+  program.registers = 168;  // three groups of 128 on a compute unit
+  Launch launch = attention_launch(index, step, program.define("MATRIX_UNITS", true));
+  launch.arguments.emplace_back(&on_.workspace.queries);
+  launch.grid = [queries = program.group_size / 2, heads = step.heads](const BatchShape& shape) {
+    return Grid{heads, divide_up(shape.columns, queries), 1};
+  };
+  launch.work = work_of(step, true);
+  push_with_output(index, std::move(launch));
 }
 
 }  // namespace clove::opencl

@@ -1,62 +1,48 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "opencl/lowering.h"
 
 namespace clove::opencl {
 namespace {
 
+using steps::Fan;
 using steps::PackedLayout;
 using steps::Projection;
+using steps::Role;
 
 constexpr uint32_t kLanes = 8;
-constexpr uint32_t kUnitRegisters = 65536;
 
 bool is_gated(const Projection& step) { return step.combine == steps::Combine::swiglu; }
 
-PackedLayout layout_of(const Projection& step, const Segment& segment) {
-  return {segment.format, step.parts.front().weights.row_length};
-}
+// How many experts a column takes in this direction.
+uint32_t fan_of(const Projection& step, Fan fan) { return step.fans(fan) ? step.routing->used : 1; }
 
-Initializer describe(const Projection& step, std::span<const Segment> segments, bool biased) {
-  constexpr std::array<std::string_view, 3> kFields = {"first", "second", "third"};
-  Initializer fields;
-  for (size_t i = 0; i < segments.size(); ++i)
-    fields.set(kFields.at(i), opencl::describe(layout_of(step, segments[i])));
-  return fields.set("row_length", step.parts.front().weights.row_length)
-      .set("encoding", opencl::describe(encoding_for(step)))
-      .set("normed", step.norm.has_value())
-      .set("epsilon", step.norm ? step.norm->epsilon : 0.0F)
-      .set("biased", biased)
-      .set("gated", is_gated(step))
-      .set("adds_to_output", step.adds_to_output);
-}
-
+// With experts, the bytes are those that a batch touches if it chooses at random.
 auto work_of(const Projection& step, std::span<const Segment> segments) {
-  Work column;
+  Work expert;
   for (const Segment& segment : segments) {
     const uint64_t weights = uint64_t{segment.tiles} * steps::kStripRows * step.parts.front().weights.row_length;
-    column.bytes += static_cast<double>(gguf::byte_size(segment.format, weights));
-    column.operations += 2 * static_cast<double>(weights);
+    expert.bytes += static_cast<double>(gguf::byte_size(segment.format, weights));
+    expert.operations += 2 * static_cast<double>(weights);
   }
-  return [column](const BatchShape& shape) { return Work{column.bytes, column.operations * shape.columns}; };
-}
-
-// The fewest tiles of a prefill group. Fewer would make it wider than prefill_column_multiple().
-uint32_t fewest_matmul_tiles(const Tuning& tuning) {
-  return std::min(tuning.matmul_tiles, tuning.matmul_group / kLanes);
+  const double experts = step.parts.front().weights.experts;
+  return [expert, experts, used = step.routing ? step.routing->used : 1](const BatchShape& shape) {
+    const double touched = experts * (1 - std::pow(1 - used / experts, shape.columns));
+    return Work{expert.bytes * touched, expert.operations * used * shape.columns};
+  };
 }
 
 }  // namespace
 
-uint32_t prefill_column_multiple(const Tuning& tuning) {
-  return tuning.matmul_group / kLanes / fewest_matmul_tiles(tuning) * tuning.matmul_columns;
-}
-
 void Lowering::add(size_t index, const Projection& step) {
-  if (!encoded_for_.contains(index)) add_encode(index, step);
+  if (!encodings_.contains(index)) add_encode(index, step.input);
+  if (step.routing)
+    on_.workspace.routings[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
+  if (role_ == Role::prefill && step.fans(Fan::out)) add_sorting(step);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
-    if (role_ == steps::Role::decode) {
+    if (role_ == Role::decode) {
       add_matvec(index, step, piece);
     } else if (is_gated(step)) {
       add_matmul(index, step, piece, piece.segments);
@@ -64,25 +50,38 @@ void Lowering::add(size_t index, const Projection& step) {
       for (const Segment& segment : piece.segments) add_matmul(index, step, piece, {&segment, 1});
     }
   }
+  if (role_ == Role::prefill && step.fans(Fan::in)) add_sum_of_experts(index, step);
 }
 
-void Lowering::push_projection(size_t index, const Projection& step, const Piece& piece,
-                               std::span<const Segment> segments, Launch launch) {
+Launch Lowering::projection_launch(size_t index, const Projection& step, const Piece& piece,
+                                   std::span<const Segment> segments, ProgramSpec program) const {
+  constexpr std::array<std::string_view, 3> kSegmentFields = {"first", "second", "third"};
   const uint32_t first_tile = segments.front().first_tile;
   const uint32_t tiles = segments.back().first_tile + segments.back().tiles - first_tile;
   std::array<uint32_t, 4> offsets{};
   std::array<uint32_t, 4> first_tiles{};
+  Initializer constants;
   for (size_t i = 0; i < segments.size(); ++i) {
     offsets.at(i) = static_cast<uint32_t>(segments[i].offset / 16);
     first_tiles.at(i) = segments[i].first_tile - first_tile;
+    constants.set(kSegmentFields.at(i),
+                  describe(PackedLayout(segments[i].format, step.parts.front().weights.row_length)));
   }
   const Buffer& bias = on_.weights.of(index).bias;
-  define_formats(launch.program, role_ == steps::Role::decode && columns_ <= on_.tuning.matvec_columns);
-  launch.program.define("PROJECTION", describe(step, segments, bias.handle() != nullptr));
-  launch.arguments = {
-      &piece.buffer, offsets, first_tiles, first_tile, tiles, &bias, &on_.workspace.encoded[step.input]};
-  launch.work = work_of(step, segments);
-  push_with_output(index, std::move(launch));
+  constants.set("input_length", on_.model.widths[step.input])
+      .set("encoding", describe(encodings_.at(index)))
+      .set("routing", define_routing(program, step))
+      .set("normed", step.norm.has_value())
+      .set("epsilon", step.norm ? step.norm->epsilon : 0.0F)
+      .set("biased", bias.handle() != nullptr)
+      .set("gated", is_gated(step))
+      .set("adds_to_output", step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)));
+  define_formats(program, role_ == Role::decode && columns_ <= on_.tuning.matvec_columns);
+  return {on_.model.steps[index].name,
+          program.define("PROJECTION", constants),
+          {&piece.buffer, offsets, first_tiles, first_tile, tiles, &bias, &on_.workspace.encoded[step.input]},
+          {},
+          work_of(step, segments)};
 }
 
 // The group size follows from the whole step's shape, never from the batch or the piece: it fixes the order of
@@ -92,39 +91,58 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
   const uint32_t units = on_.device.profile().compute_units;
   const uint32_t unit_tiles = divide_up(blocks_of(on_.model.widths[step.output]), units);
   const PackedLayout layout(step.parts.front().weights.format, step.parts.front().weights.row_length);
+  const uint32_t cells = layout.cells * fan_of(step, Fan::in);
   const uint32_t slice_threads = is_gated(step) ? 2 * kLanes : kLanes;
-  const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(layout.cells) * slice_threads);
+  const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(cells) * slice_threads);
   const uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
 
-  const uint32_t columns = std::min({columns_, tuning.matvec_columns, group / kLanes});
+  const uint32_t columns = step.routing ? 1 : std::min({columns_, tuning.matvec_columns, group / kLanes});
   const uint32_t unit_threads = std::min(unit_tiles * group, tuning.unit_threads);
   const uint32_t thread_vectors = std::min(tuning.unit_vectors / unit_threads, 16U) / columns;
-  const uint32_t slice_cells = divide_up(layout.cells, group / slice_threads);
+  const uint32_t slice_cells = divide_up(cells, group / slice_threads);
   const uint32_t in_flight = std::clamp(thread_vectors / (layout.low_words + layout.high_words), 1U, slice_cells);
 
   ProgramSpec program("matvec", group);
-  program.registers =
-      std::min(kUnitRegisters / (columns == 1 ? std::max(unit_threads, group) : group), program.registers);
+  if (columns == 1) program.registers = std::min(kUnitRegisters / unit_threads, program.registers);
   program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight);
-  const auto grid = [columns, tiles = piece.tiles](const BatchShape& shape) {
-    return Grid{divide_up(shape.columns, columns), tiles, 1};
+  Launch launch = projection_launch(index, step, piece, piece.segments, program);
+  const steps::Value scores = step.routing.value_or(steps::Routing()).scores;
+  launch.arguments.insert(launch.arguments.end(),
+                          {&on_.workspace.values[scores], &on_.workspace.routings[scores].choices});
+  launch.grid = [columns, tiles = piece.tiles, ranks = fan_of(step, Fan::out)](const BatchShape& shape) {
+    return Grid{divide_up(shape.columns, columns), tiles, ranks};
   };
-  push_projection(index, step, piece, piece.segments, {on_.model.steps[index].name, program, {}, grid});
+  push_with_output(index, std::move(launch));
+}
+
+MatmulShape Lowering::shape_of(const Projection& step, uint32_t tiles) const {
+  return matmul_shape(step, tiles, columns_, on_.device.profile(), on_.tuning.matmul);
 }
 
 void Lowering::add_matmul(size_t index, const Projection& step, const Piece& piece, std::span<const Segment> segments) {
-  const Tuning& tuning = on_.tuning;
-  const uint32_t group_tiles = fewest_matmul_tiles(tuning);
-  const uint32_t group_columns = prefill_column_multiple(tuning);
-  ProgramSpec program("matmul", tuning.matmul_group);
-  program.registers = 128;
-  program.define("GROUP_TILES", group_tiles)
-      .define("COLUMNS", tuning.matmul_columns)
-      .define("STAGED_CELLS", tuning.matmul_staged_cells);
-  const auto grid = [group_columns, groups = divide_up(segments.front().tiles, group_tiles)](const BatchShape& shape) {
-    return Grid{divide_up(shape.columns, group_columns), groups, 1};
+  const MatmulShape shape = shape_of(step, segments.front().tiles);
+  const bool on_matrix_units = on_.device.profile().capabilities.matrix_units;
+  ProgramSpec program("matmul", shape.group);
+  program.registers = shape.registers;
+  program.define("MATRIX_UNITS", on_matrix_units)
+      .define("GROUP_COLUMNS", shape.group_columns)
+      .define("COLUMNS", shape.thread_columns)
+      .define("STRIPS", shape.strips)
+      .define("STAGES", shape.stages);
+  Launch launch = projection_launch(index, step, piece, segments, program);
+  const RoutingBuffers& sorted = on_.workspace.routings[step.routing.value_or(steps::Routing()).scores];
+  launch.arguments.insert(launch.arguments.end(), {&sorted.choices, &sorted.order, &sorted.runs});
+  launch.grid = [&step, width = shape.group_columns,
+                 groups = divide_up(segments.front().tiles, shape.group_tiles)](const BatchShape& batch) {
+    return Grid{step.routing ? most_runs(step, batch.columns, width) : divide_up(batch.columns, width), groups, 1};
   };
-  push_projection(index, step, piece, segments, {on_.model.steps[index].name, program, {}, grid});
+  if (!step.fans(Fan::in)) return push_with_output(index, std::move(launch));
+
+  const uint32_t width = on_.model.widths[step.output];
+  on_.workspace.pair_values.reserve(size_t{columns_} * step.routing->used * column_bytes(width));
+  launch.program.define("NEEDS", Initializer().set("values", true));
+  launch.arguments.insert(launch.arguments.end(), {&on_.workspace.pair_values, nullptr, nullptr, blocks_of(width)});
+  launches_.push_back(std::move(launch));
 }
 
 }  // namespace clove::opencl

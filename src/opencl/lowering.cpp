@@ -39,13 +39,8 @@ void define_formats(ProgramSpec& program, bool streams_weights) {
 }
 
 Initializer describe(const Encoding& encoding) {
-  return Initializer().set("codes", encoding.codes).set("floats", encoding.floats);
+  return Initializer().set("codes", encoding.codes).set("bfloats", encoding.bfloats).set("floats", encoding.floats);
 }
-
-Lowering::Lowering(const Resident& resident, steps::Role role, uint32_t columns)
-    : on_(resident),
-      role_(role),
-      columns_(role == steps::Role::prefill ? round_up(columns, prefill_column_multiple(resident.tuning)) : columns) {}
 
 void Lowering::add_steps(size_t first, size_t end) {
   end_ = end;
@@ -58,15 +53,14 @@ void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& ne
   const uint32_t width = on_.model.widths[value];
   Buffer& values = on_.workspace.values[value];
   Buffer& encoded = on_.workspace.encoded[value];
-  Encoding encoding;
+  const bool on_matrix_units = role_ == steps::Role::prefill && on_.device.profile().capabilities.matrix_units;
+  const Encoding encoding = encoding_for(on_.model, needs.encoded_for, on_matrix_units);
   const Buffer* gains = nullptr;
   if (needs.values) values.reserve(columns_ * column_bytes(width));
-  if (needs.encoded_for) {
-    const auto& reader = std::get<steps::Projection>(on_.model.steps[*needs.encoded_for].operation);
-    encoding = encoding_for(reader);
-    if (reader.norm) gains = &on_.weights.of(*needs.encoded_for).gains;
+  for (const size_t reader : needs.encoded_for) {
+    if (std::get<steps::Projection>(on_.model.steps[reader].operation).norm) gains = &on_.weights.of(reader).gains;
     encoded.reserve(columns_ * encoding.bytes(blocks_of(width)));
-    encoded_for_.insert(*needs.encoded_for);
+    encodings_[reader] = encoding;
   }
   launch.program.define(
       "NEEDS",
@@ -75,25 +69,21 @@ void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& ne
 }
 
 void Lowering::push_with_output(size_t index, Launch launch, bool can_encode) {
-  attach_output(launch, on_.model.steps[index].output(), needs_of(on_.model, index, end_, can_encode));
+  const steps::Value value = on_.model.steps[index].output();
+  attach_output(launch, value, needs_of(on_.model, value, index + 1, can_encode ? end_ : 0));
   launches_.push_back(std::move(launch));
 }
 
-namespace {
-
-// For the kernels in which a thread makes four values of a column.
-auto quad_grid(uint32_t width, uint32_t group) {
+std::function<Grid(const BatchShape&)> quad_grid(uint32_t width, uint32_t group) {
   return [groups = divide_up(8 * blocks_of(width), group)](const BatchShape& shape) {
     return Grid{groups, shape.columns, 1};
   };
 }
 
-}  // namespace
-
-void Lowering::add_encode(size_t reader, const steps::Projection& step) {
+void Lowering::add_encode(size_t reader, steps::Value value) {
   const uint32_t group = on_.tuning.plain_group;
-  Launch launch = {"encode", {"encode", group}, {}, quad_grid(on_.model.widths[step.input], group)};
-  attach_output(launch, step.input, {.values = false, .encoded_for = reader});
+  Launch launch = {"encode", {"encode", group}, {}, quad_grid(on_.model.widths[value], group)};
+  attach_output(launch, value, {.encoded_for = needs_of(on_.model, value, reader, end_).encoded_for});
   launches_.push_back(std::move(launch));
 }
 

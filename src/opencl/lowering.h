@@ -1,11 +1,12 @@
 // Turns steps into launches.
 #pragma once
 
-#include <set>
+#include <map>
 #include <vector>
 
 #include "opencl/dataflow.h"
 #include "opencl/kv_cache.h"
+#include "opencl/matmul_shape.h"
 #include "opencl/plan.h"
 #include "opencl/tuning.h"
 #include "opencl/weights.h"
@@ -30,13 +31,11 @@ inline uint32_t blocks_of(uint32_t width) { return divide_up(width, gguf::kGroup
 // The bytes of one column's plain values.
 inline size_t column_bytes(uint32_t width) { return size_t{blocks_of(width)} * gguf::kGroupValues * sizeof(float); }
 
-// The most columns that one work-group of a prefill projection takes. Buffers hold a multiple of it.
-uint32_t prefill_column_multiple(const Tuning& tuning);
-
-// The launches of one plan, for batches of up to `columns` columns.
+// The launches of one plan, for batches of up to `columns` columns, a power of two.
 class Lowering {
  public:
-  Lowering(const Resident& resident, steps::Role role, uint32_t columns);
+  Lowering(const Resident& resident, steps::Role role, uint32_t columns)
+      : on_(resident), role_(role), columns_(columns) {}
 
   void add_steps(size_t first, size_t end);
   void add_sampling();
@@ -47,13 +46,22 @@ class Lowering {
   void add(size_t index, const steps::Projection& step);
   void add(size_t index, const steps::Attention& step);
 
-  void add_encode(size_t reader, const steps::Projection& step);
+  void add_encode(size_t reader, steps::Value value);
   void add_matvec(size_t index, const steps::Projection& step, const Piece& piece);
   void add_matmul(size_t index, const steps::Projection& step, const Piece& piece, std::span<const Segment> segments);
-  void push_projection(size_t index, const steps::Projection& step, const Piece& piece,
-                       std::span<const Segment> segments, Launch launch);
+
+  // With the OPERAND_PARAMETERS of kernels/projection.cl.
+  [[nodiscard]] Launch projection_launch(size_t index, const steps::Projection& step, const Piece& piece,
+                                         std::span<const Segment> segments, ProgramSpec program) const;
+
+  // In a prompt, these come before a projection that fans out, and after one that fans in.
+  void add_sorting(const steps::Projection& step);
+  void add_sum_of_experts(size_t index, const steps::Projection& step);
+  [[nodiscard]] MatmulShape shape_of(const steps::Projection& step, uint32_t tiles) const;
 
   [[nodiscard]] Launch attention_launch(size_t index, const steps::Attention& step, ProgramSpec program) const;
+  void add_store(size_t index, const steps::Attention& step, bool prepares_queries);
+  void add_attention_on_matrix_units(size_t index, const steps::Attention& step);
   void add_decode_attention(size_t index, const steps::Attention& step);
   void add_prefill_attention(size_t index, const steps::Attention& step);
 
@@ -65,7 +73,7 @@ class Lowering {
   steps::Role role_;
   uint32_t columns_;
   size_t end_ = 0;
-  std::set<size_t> encoded_for_;  // the projections whose input an earlier launch encodes
+  std::map<size_t, Encoding> encodings_;  // of the projections whose input an earlier launch encodes
   std::vector<Launch> launches_;
 };
 
@@ -74,6 +82,15 @@ Initializer describe(const steps::PackedLayout& layout);
 void define_formats(ProgramSpec& program, bool streams_weights);
 
 Initializer describe(const Encoding& encoding);
+
+// For kernels/routing.cl. It returns the step's Routing.
+Initializer define_routing(ProgramSpec& program, const steps::Projection& step);
+
+// As many runs as a batch's pairs can need.
+uint32_t most_runs(const steps::Projection& step, uint32_t columns, uint32_t run_pairs);
+
+// For the kernels in which a thread makes four values of a column.
+std::function<Grid(const BatchShape&)> quad_grid(uint32_t width, uint32_t group);
 
 // Sets the settings of one sequence, for the launches of add_sampling().
 void write_sampling(const Workspace& workspace, uint32_t sequence, const steps::Sampling& sampling,

@@ -30,10 +30,14 @@ void read_capabilities(DeviceProfile& profile) {
                             device_info<cl_uint>(profile.id, kNvidiaMinorVersion);
     profile.compilers = 3;
     can.ptx = version >= 61;
-    can.ptx_extras = version >= 80;
+    can.dot = can.ptx ? Dot::ptx : Dot::plain;
+    can.ptx_extras = can.matrix_units = version >= 80;
     return;
   }
-  can.integer_dot = opencl_3 && has("cl_khr_integer_dot_product");
+  if (has("cl_amd_device_attribute_query") && profile.is_gpu) can.dot = Dot::amd;
+  if (has("cl_qcom_dot_product8")) can.dot = Dot::qualcomm;
+  if (has("cl_arm_integer_dot_product_int8")) can.dot = Dot::arm;
+  if (has("cl_khr_integer_dot_product") && opencl_3) can.dot = Dot::khronos;
   can.sub_group_shuffle =
       opencl_3 && has("cl_khr_subgroup_shuffle") && has("cl_intel_required_subgroup_size") && has("cl_intel_subgroups");
   can.fp16 = has("cl_khr_fp16");
@@ -103,7 +107,7 @@ DeviceProfile restrict_to(Features features, DeviceProfile profile) {
   profile.local_memory = std::min<uint64_t>(profile.local_memory, 32 << 10);
   profile.largest_group = std::min(profile.largest_group, 256U);
   profile.registers = std::min(profile.registers, 128U);
-  profile.capabilities.ptx_extras = false;
+  profile.capabilities.ptx_extras = profile.capabilities.matrix_units = false;
   if (features == Features::baseline) profile.capabilities = {};
   return profile;
 }

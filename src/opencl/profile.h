@@ -16,10 +16,14 @@ enum class Features {
   baseline,  // OpenCL C 1.2 with no extension
 };
 
+// Whose spelling of the 4-way int8 dot product the kernels use.
+enum class Dot { plain, ptx, khronos, arm, qualcomm, amd };
+
 struct Capabilities {
-  bool ptx = false;         // inline PTX for dot products, shuffles and f16 conversion
-  bool ptx_extras = false;  // and for cache hints and byte permutation
-  bool integer_dot = false;
+  Dot dot = Dot::plain;
+  bool ptx = false;         // inline PTX for shuffles and f16 conversion
+  bool ptx_extras = false;  // and for cache hints, copies in the background and byte permutation
+  bool matrix_units = false;
   bool sub_group_shuffle = false;  // in sub-groups known to be a multiple of eight wide
   bool fp16 = false;
 };

@@ -1,10 +1,13 @@
 #include "opencl/program_source.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace clove::opencl {
 namespace {
+
+constexpr std::array kDotMacros = {"DOT_PLAIN", "DOT_PTX", "DOT_KHRONOS", "DOT_ARM", "DOT_QUALCOMM", "DOT_AMD"};
 
 void append_with_includes(std::string_view text, std::set<std::string_view>& included, std::string& source) {
   constexpr std::string_view kInclude = "#include \"";
@@ -25,7 +28,8 @@ std::string program_source(const ProgramSpec& spec, const Capabilities& capabili
                            .define("GROUP_SIZE", spec.group_size)
                            .define("HAS_PTX", capabilities.ptx)
                            .define("HAS_PTX_EXTRAS", capabilities.ptx_extras)
-                           .define("HAS_INTEGER_DOT", capabilities.integer_dot)
+                           .define("HAS_MATRIX_UNITS", capabilities.matrix_units)
+                           .define(kDotMacros.at(static_cast<size_t>(capabilities.dot)), 1)
                            .define("HAS_SUB_GROUP_SHUFFLE", capabilities.sub_group_shuffle)
                            .define("HAS_FP16", capabilities.fp16)
                            .definitions;
@@ -35,11 +39,12 @@ std::string program_source(const ProgramSpec& spec, const Capabilities& capabili
 }
 
 std::string build_options(const ProgramSpec& spec, const DeviceProfile& profile) {
-  const bool needs_3 = profile.capabilities.integer_dot || profile.capabilities.sub_group_shuffle;
+  const bool needs_3 = profile.capabilities.dot == Dot::khronos || profile.capabilities.sub_group_shuffle;
   // Without -w some drivers print a count of warnings themselves.
   std::string options = needs_3 ? "-w -cl-std=CL3.0" : "-w -cl-std=CL1.2";
   if (profile.nvidia_driver) {
-    options += fmt::format(" -cl-nv-verbose -cl-nv-maxrregcount={}", std::min(spec.registers, profile.registers));
+    options += fmt::format(" -cl-nv-verbose -cl-nv-maxrregcount={}",
+                           std::min({spec.registers, profile.registers, kUnitRegisters / spec.group_size}));
   }
   return options;
 }

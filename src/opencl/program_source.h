@@ -35,6 +35,8 @@ class Initializer {
   std::string fields_;
 };
 
+inline constexpr uint32_t kUnitRegisters = 65536;  // of an NVIDIA compute unit
+
 // One kernel, specialised.
 struct ProgramSpec {
   ProgramSpec(std::string kernel_name, uint32_t group) : kernel(std::move(kernel_name)), group_size(group) {}
@@ -53,7 +55,8 @@ struct ProgramSpec {
   std::string definitions;
 };
 
-// `code` follows the definitions. Each file that it includes is put in once.
+// `code` follows the definitions. Each file that it includes is put in once, where it is first named, even within an
+// #if.
 std::string program_source(const ProgramSpec& spec, const Capabilities& capabilities, std::string_view code);
 std::string build_options(const ProgramSpec& spec, const DeviceProfile& profile);
 

@@ -12,22 +12,28 @@ constexpr Tuning kDiscreteGpu = {
     .matvec_smallest_group = 128,
     .matvec_columns = 4,
     .unit_vectors = 4096,
-    .matmul_group = 256,
-    .matmul_tiles = 4,
-    .matmul_columns = 8,
-    .matmul_staged_cells = 8,
+    .matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
     .attention_group = 512,
     .attention_heads = 4,
     .unsplit_tiles = 4,
     .micro_batch = 512,
-    .launches_per_flush = 4096,
+    .decode_flush = 4096,
+    .prefill_flush = 4096,
 };
+
+constexpr MatmulTuning kMatrixUnits = {
+    .group = 128, .group_columns = 64, .thread_columns = 16, .unit_threads = 224, .stages = 2};
+
+// From this size on, a GPU needs wider batches to fill it, and is quick enough to finish them soon.
+constexpr uint32_t kLargeGpuUnits = 64;
+constexpr uint32_t kLargeGpuMicroBatch = 2048;
 
 constexpr Tuning kIntegratedGpu = [] {
   Tuning tuning = kDiscreteGpu;
   tuning.largest_group = 256;
   tuning.micro_batch = 128;
-  tuning.launches_per_flush = 32;
+  tuning.decode_flush = 32;
+  tuning.prefill_flush = 1;
   return tuning;
 }();
 
@@ -39,28 +45,31 @@ constexpr Tuning kCpu = {
     .matvec_smallest_group = 32,
     .matvec_columns = 4,
     .unit_vectors = 1,
-    .matmul_group = 32,
-    .matmul_tiles = 2,
-    .matmul_columns = 8,
-    .matmul_staged_cells = 16,
+    .matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .attention_group = 64,
     .attention_heads = 4,
     .unsplit_tiles = 4,
     .micro_batch = 128,
-    .launches_per_flush = 4096,
+    .decode_flush = 4096,
+    .prefill_flush = 4096,
 };
 
 }  // namespace
 
 Tuning default_tuning(const DeviceProfile& profile) {
-  if (!profile.is_gpu) return limit_groups(kCpu, profile.largest_group);
-  return limit_groups(profile.shares_host_memory ? kIntegratedGpu : kDiscreteGpu, profile.largest_group);
+  Tuning tuning = kCpu;
+  if (profile.is_gpu) tuning = profile.shares_host_memory ? kIntegratedGpu : kDiscreteGpu;
+  if (profile.is_gpu && !profile.shares_host_memory && profile.compute_units >= kLargeGpuUnits) {
+    tuning.micro_batch = kLargeGpuMicroBatch;
+  }
+  if (profile.capabilities.matrix_units) tuning.matmul = kMatrixUnits;
+  return limit_groups(tuning, profile.largest_group);
 }
 
 Tuning limit_groups(Tuning tuning, uint32_t largest) {
   tuning.largest_group = std::min(tuning.largest_group, largest);
   for (uint32_t* group :
-       {&tuning.plain_group, &tuning.matvec_smallest_group, &tuning.matmul_group, &tuning.attention_group}) {
+       {&tuning.plain_group, &tuning.matvec_smallest_group, &tuning.matmul.group, &tuning.attention_group}) {
     *group = std::min(*group, tuning.largest_group);
   }
   return tuning;

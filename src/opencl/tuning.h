@@ -7,6 +7,15 @@
 
 namespace clove::opencl {
 
+// Of the prefill skeleton. The first three are upper limits.
+struct MatmulTuning {
+  uint32_t group = 0;
+  uint32_t group_columns = 0;
+  uint32_t thread_columns = 0;
+  uint32_t unit_threads = 0;  // below this many for each compute unit, threads take less work each
+  uint32_t stages = 0;        // turns in local memory
+};
+
 struct Tuning {
   uint32_t largest_group = 0;
   uint32_t plain_group = 0;   // of the kernels that have no size of their own below
@@ -16,17 +25,17 @@ struct Tuning {
   uint32_t matvec_columns = 0;  // of a group; wider batches take several groups
   uint32_t unit_vectors = 0;    // of weights, 16 bytes each, that a compute unit should have in flight
 
-  uint32_t matmul_group = 0;
-  uint32_t matmul_tiles = 0;    // of a group, at most
-  uint32_t matmul_columns = 0;  // of a thread
-  uint32_t matmul_staged_cells = 0;
+  MatmulTuning matmul;
 
   uint32_t attention_group = 0;
   uint32_t attention_heads = 0;  // that share one read of the cache, at most
   uint32_t unsplit_tiles = 0;
 
   uint32_t micro_batch = 0;
-  uint32_t launches_per_flush = 0;  // long submissions freeze a shared screen
+
+  // Launches in one submission. Long ones freeze a shared screen.
+  uint32_t decode_flush = 0;
+  uint32_t prefill_flush = 0;
 };
 
 inline constexpr uint32_t kSmallestGroup = 32;

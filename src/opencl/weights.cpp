@@ -27,7 +27,7 @@ struct Part {
 };
 
 struct Upload {
-  const Matrix* matrix;
+  Matrix matrix;  // of one expert
   uint32_t first_strip;
   uint32_t strips;
   const Buffer* buffer;
@@ -59,7 +59,7 @@ uint32_t tiles_that_fit(const std::vector<Part>& parts, uint32_t first, size_t l
   uint32_t tile = first;
   for (; tile < parts.back().end_tile(); ++tile) {
     for (const Part& part : parts) {
-      if (tile >= part.first_tile && tile < part.end_tile()) bytes += strip_bytes(*part.matrix);
+      if (tile >= part.first_tile && tile < part.end_tile()) bytes += strip_bytes(*part.matrix) * part.matrix->experts;
     }
     if (bytes > limit) break;
   }
@@ -80,10 +80,12 @@ void fill_piece(const std::vector<Part>& parts, Piece& piece, Shipment& shipment
     }
     const size_t bytes = strip_bytes(*part.matrix);
     const auto at_once = static_cast<uint32_t>(std::max<size_t>(kUploadBytes / bytes, 1));
-    for (uint32_t tile = first; tile < end; tile += at_once) {
-      const uint32_t strips = std::min(at_once, end - tile);
-      shipment.uploads.push_back({part.matrix, tile - part.first_tile, strips, &piece.buffer, size});
-      size += strips * bytes;
+    for (uint32_t expert = 0; expert < part.matrix->experts; ++expert) {
+      for (uint32_t tile = first; tile < end; tile += at_once) {
+        const uint32_t strips = std::min(at_once, end - tile);
+        shipment.uploads.push_back({part.matrix->expert(expert), tile - part.first_tile, strips, &piece.buffer, size});
+        size += strips * bytes;
+      }
     }
   }
   shipment.buffers.emplace_back(&piece.buffer, size);
@@ -99,11 +101,11 @@ void split_into_pieces(Device& device, const std::vector<Part>& parts, Pieces& p
 }
 
 void send(const Upload& upload, const steps::Model& model) {
-  const size_t bytes = strip_bytes(*upload.matrix);
+  const size_t bytes = strip_bytes(upload.matrix);
   std::vector<uint8_t> packed(upload.strips * bytes);
   for (uint32_t i = 0; i < upload.strips; ++i)
-    steps::pack_strip(*upload.matrix, upload.first_strip + i, &packed[i * bytes]);
-  model.release(steps::strip_source(*upload.matrix, upload.first_strip, upload.strips));
+    steps::pack_strip(upload.matrix, upload.first_strip + i, &packed[i * bytes]);
+  model.release(steps::strip_source(upload.matrix, upload.first_strip, upload.strips));
   upload.buffer->write(upload.offset, packed.data(), packed.size());
 }
 

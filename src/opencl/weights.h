@@ -11,7 +11,7 @@
 
 namespace clove::opencl {
 
-// Consecutive tiles in one format.
+// Consecutive tiles in one format. With experts, the first one's strips for these tiles, then the next one's.
 struct Segment {
   gguf::Format format = gguf::Format::f32;
   uint32_t first_tile = 0;  // of the step's output

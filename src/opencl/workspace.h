@@ -15,12 +15,25 @@ struct DeviceColumn {
   uint32_t batch_size;
 };
 
+// What one value of scores leads to. See kernels/routing.cl.
+struct RoutingBuffers {
+  explicit RoutingBuffers(Device& device)
+      : choices(device, "routing"), pair_count(device, "routing"), order(device, "routing"), runs(device, "routing") {}
+
+  Buffer choices;
+  Buffer pair_count;
+  Buffer order;
+  Buffer runs;
+};
+
 struct Workspace {
   Workspace(Device& device, size_t value_count)
       : columns(device, "a batch"),
         history(device, "the context's tokens"),
         samplings(device, "the sampling settings"),
         split_states(device, "attention"),
+        queries(device, "attention"),
+        pair_values(device, "the experts' results"),
         span_tops(device, "sampling"),
         span_masses(device, "sampling"),
         span_list(device, "sampling"),
@@ -29,6 +42,7 @@ struct Workspace {
     for (size_t i = 0; i < value_count; ++i) {
       values.emplace_back(device, "a batch's activations");
       encoded.emplace_back(device, "a batch's activations");
+      routings.emplace_back(device);
     }
   }
 
@@ -36,6 +50,8 @@ struct Workspace {
   Buffer history;
   Buffer samplings;
   Buffer split_states;
+  Buffer queries;
+  Buffer pair_values;
   Buffer span_tops;
   Buffer span_masses;
   Buffer span_list;
@@ -45,6 +61,7 @@ struct Workspace {
   // For each steps::Value, as kernels/activations.cl lays them out.
   std::deque<Buffer> values;
   std::deque<Buffer> encoded;
+  std::deque<RoutingBuffers> routings;
 };
 
 }  // namespace clove::opencl

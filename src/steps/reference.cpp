@@ -68,19 +68,53 @@ double cut_off(const Sampling& sampling, Vector sorted) {
   return std::max(sorted[last], sorted[0] + std::log(double{sampling.min_p}));
 }
 
-Vector project(const Projection& step, const Vector& input) {
-  Vector normed = input;
-  if (step.norm) normalize(normed, step.norm->gains, step.norm->epsilon);
+Vector multiply(const Projection& step, uint32_t expert, const double* input) {
   Vector output;
   for (const Linear& part : step.parts) {
     for (size_t row = 0; row < part.weights.rows; ++row) {
-      output.push_back(dot(row_of(part.weights, row), normed.data()) + (part.bias.empty() ? 0 : part.bias[row]));
+      output.push_back(dot(row_of(part.weights.expert(expert), row), input) + (part.bias.empty() ? 0 : part.bias[row]));
     }
   }
   if (step.combine == Combine::swiglu) {
     const size_t rows = output.size() / 2;
     for (size_t row = 0; row < rows; ++row) output[row] *= output[rows + row] / (1 + std::exp(-output[row]));
     output.resize(rows);
+  }
+  return output;
+}
+
+// The chosen experts with their weights.
+std::vector<std::pair<uint32_t, double>> choose(const Routing& routing, const Vector& scores) {
+  std::vector<std::pair<uint32_t, double>> chosen;
+  for (const double score : scores) chosen.emplace_back(chosen.size(), score);
+  std::ranges::stable_sort(chosen, std::greater(), [](const auto& choice) { return choice.second; });
+  const double top = chosen.front().second;
+  double total = 0;
+  for (size_t i = 0; i < (routing.weighing == Weighing::softmax_of_all ? scores.size() : routing.used); ++i) {
+    total += std::exp(chosen[i].second - top);
+  }
+  chosen.resize(routing.used);
+  for (auto& [expert, score] : chosen) {
+    score = routing.weighing == Weighing::sigmoid ? 1 / (1 + std::exp(-score)) : std::exp(score - top) / total;
+  }
+  return chosen;
+}
+
+Vector project(const Projection& step, const std::vector<Vector>& values) {
+  Vector input = values[step.input];
+  if (step.norm) normalize(input, step.norm->gains, step.norm->epsilon);
+  if (!step.routing) return multiply(step, 0, input.data());
+  Vector output;
+  const double* own_input = input.data();
+  for (const auto& [expert, weight] : choose(*step.routing, values[step.routing->scores])) {
+    const Vector result = multiply(step, expert, own_input);
+    if (step.fans(Fan::out)) {
+      for (const double value : result) output.push_back(weight * value);
+    } else {
+      output.resize(result.size());
+      std::ranges::transform(result, output, output.begin(), std::plus());
+      own_input += step.parts.front().weights.row_length;
+    }
   }
   return output;
 }
@@ -126,7 +160,7 @@ void run(const Step& step, const Column& column, std::vector<Vector>& values, Ca
     output = attend(*attention, values[attention->input], column.position, cache);
   } else {
     const auto& projection = std::get<Projection>(step.operation);
-    Vector result = project(projection, values[projection.input]);
+    Vector result = project(projection, values);
     if (projection.adds_to_output) std::ranges::transform(result, output, result.begin(), std::plus());
     output = std::move(result);
   }

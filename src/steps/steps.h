@@ -15,14 +15,19 @@ namespace clove::steps {
 // A vector of floats for each column of a batch. An index into Model::widths.
 using Value = uint32_t;
 
-// Weights as the file stores them, row after row.
+// Weights as the file stores them, row after row. With several experts, each has a matrix of this shape.
 struct Matrix {
   gguf::Format format = gguf::Format::f32;
   uint32_t rows = 0;
   uint32_t row_length = 0;
   Bytes data;
+  uint32_t experts = 1;
+  size_t expert_stride = 0;  // in bytes
 
   [[nodiscard]] size_t row_bytes() const { return gguf::byte_size(format, row_length); }
+  [[nodiscard]] Matrix expert(uint32_t index) const {
+    return {format, rows, row_length, data.subspan(index * expert_stride, rows * row_bytes())};
+  }
 };
 
 // x * gains / sqrt(mean(x^2) + epsilon)
@@ -47,14 +52,36 @@ enum class Combine {
   swiglu,       // silu(first) * second
 };
 
+// How a chosen expert's score becomes its weight.
+enum class Weighing { softmax_of_chosen, softmax_of_all, sigmoid };
+
+enum class Fan {
+  out,  // each chosen expert's result times its weight, one after the other
+  in,   // the sum of each chosen expert's result on its own part of the input; it follows a fan-out by the same scores
+};
+
+// Each column takes the `used` experts with the highest scores, best first. Of equal scores the lower index wins.
+// Experts have no bias, and each one's part of a value is a multiple of 32 long.
+struct Routing {
+  Value scores = 0;
+  uint32_t used = 0;
+  Weighing weighing = Weighing::softmax_of_chosen;
+  Fan fan = Fan::out;
+};
+
+inline constexpr uint32_t kMostExperts = 1024;
+
 // output = combine(parts(norm(input))), or output += that.
 struct Projection {
   Value input = 0;
   std::optional<RmsNorm> norm;
   std::vector<Linear> parts;
   Combine combine = Combine::concatenate;
+  std::optional<Routing> routing;
   bool adds_to_output = false;
   Value output = 0;
+
+  [[nodiscard]] bool fans(Fan fan) const { return routing && routing->fan == fan; }
 };
 
 // Turns pair i of a head by position * frequencies[i] radians. Values past the pairs stay as they are.

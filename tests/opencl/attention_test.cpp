@@ -11,6 +11,9 @@ using steps::Role;
 // A key or value that lies near the middle of two f16 values may round the other way than the reference's.
 constexpr double kCacheNoise = 1e-4;
 
+// Matrix units also take queries and weights in f16.
+double prompt_noise() { return test_options().profile.capabilities.matrix_units ? 1e-3 : kCacheNoise; }
+
 Attention attention(uint32_t heads, uint32_t kv_heads, uint32_t size, uint32_t turned, bool across_halves = false) {
   Attention step = {.heads = heads, .kv_heads = kv_heads, .head_size = size};
   step.rope.pairs_across_halves = across_halves;
@@ -40,7 +43,7 @@ class Attending : public testing::Test {
     const std::vector<steps::Column> columns = consecutive(prompt + 5);
     Rig rig(model_of(step, columns.size()), with_context(columns.size()));
     const auto first = std::span(columns).first(prompt);
-    EXPECT_TRUE(is_close(rig.run(Role::prefill, first, 77), rig.expected(first), kCacheNoise));
+    EXPECT_TRUE(is_close(rig.run(Role::prefill, first, 77), rig.expected(first), prompt_noise()));
     EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).subspan(prompt), kCacheNoise));
   }
 
@@ -57,6 +60,8 @@ TEST_F(Attending, NormedHeadsSevenToAKey) {
 }
 
 TEST_F(Attending, PartlyTurnedHeadsOfSize80) { expect_prompt_and_reply(attention(2, 2, 80, 32, true), 70); }
+
+TEST_F(Attending, HeadsOfSize96) { expect_prompt_and_reply(attention(2, 1, 96, 96), 70); }
 
 TEST_F(Attending, HeadsOfSize256) { expect_prompt_and_reply(attention(2, 1, 256, 256), 70); }
 
@@ -80,7 +85,7 @@ TEST_F(Attending, AColumnsBitsDependOnNeitherItsBatchNorTheBuffers) {
   Rig whole(model, options);
   options.profile.largest_buffer = 96 << 10;
   Rig split(model, options);
-  EXPECT_TRUE(split.agrees(Role::prefill, consecutive(kDeep), kCacheNoise));
+  EXPECT_TRUE(split.agrees(Role::prefill, consecutive(kDeep), prompt_noise()));
   whole.run(Role::prefill, consecutive(kDeep), split.backend().capacity().micro_batch);
 
   const Rows together = split.run(Role::decode, batch);
@@ -108,7 +113,7 @@ TEST_F(Attending, WhatLayPastATruncatedEndLeavesNoTrace) {
   append(model, attention(1, 1, 32, 32), 32);
   Rig rig(model);
   rig.run(Role::prefill, consecutive(60));
-  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(21), kCacheNoise));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(21), prompt_noise()));
   EXPECT_TRUE(rig.agrees(Role::decode, consecutive(1, 21), kCacheNoise));
 }
 

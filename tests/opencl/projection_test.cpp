@@ -54,6 +54,7 @@ class Projections : public testing::Test {
                                     const opencl::BackendOptions& options = test_options()) {
     Rig rig(model, options);
     EXPECT_TRUE(rig.agrees(Role::decode, consecutive(13), noise));
+    if (options.profile.capabilities.matrix_units) noise = std::max(noise, kBfloatNoise);
     EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kColumns), noise));
   }
 

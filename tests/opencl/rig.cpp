@@ -25,6 +25,8 @@ double root_mean_square(const reference::Vector& values) {
 
 bool full_tests() { return setting("CLOVE_FULL_TESTS", "") == "1"; }
 
+bool has_matrix_stand_ins() { return setting("CLOVE_TEST_STAND_IN", "") == "matrix"; }
+
 opencl::BackendOptions test_options() {
   using opencl::Features;
   const std::map<std::string, Features> levels = {
@@ -35,6 +37,13 @@ opencl::BackendOptions test_options() {
   if (setting("CLOVE_TEST_TUNING", "") == "gpu") {
     options.profile.is_gpu = true;
     options.profile.shares_host_memory = false;
+  }
+  if (setting("CLOVE_TEST_VERBOSE", "") == "1")
+    options.log = [](LogLevel, std::string_view line) { fmt::print("{}\n", line); };
+  if (has_matrix_stand_ins()) {
+    options.profile.capabilities.matrix_units = true;
+    options.tuning = opencl::default_tuning(options.profile);
+    options.tuning->matmul = {.group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile
   }
   return options;
 }

@@ -1,7 +1,8 @@
 // Runs a few steps on a device, and compares the result with their plain references.
 //
 // CLOVE_TEST_DEVICE and CLOVE_TEST_FEATURES are as --device and --features. CLOVE_TEST_TUNING=gpu gives any device
-// the sizes of a large GPU. CLOVE_FULL_TESTS=1 tries all combinations where the quick set takes turns.
+// the sizes of a large GPU, and CLOVE_TEST_STAND_IN=matrix stand-ins for matrix units. CLOVE_FULL_TESTS=1 tries all
+// combinations where the quick set takes turns, and CLOVE_TEST_VERBOSE=1 prints the compiler's reports.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -20,8 +21,9 @@ namespace clove::test {
 using Rows = std::vector<steps::reference::Vector>;
 
 // Errors as a share of the expected values' root mean square.
-inline constexpr double kFloatNoise = 2e-6;  // f32 sums of a few thousand terms
-inline constexpr double kInt8Noise = 8e-3;   // steps of 1/127 of a block's largest value
+inline constexpr double kFloatNoise = 2e-6;   // f32 sums of a few thousand terms
+inline constexpr double kInt8Noise = 8e-3;    // steps of 1/127 of a block's largest value
+inline constexpr double kBfloatNoise = 5e-3;  // activations, scales, offsets and weights, each rounded to 8 bits
 
 bool full_tests();
 opencl::BackendOptions test_options();
@@ -66,6 +68,9 @@ class Rig {
   std::unique_ptr<steps::Backend> backend_;
   std::map<std::pair<size_t, uint32_t>, steps::reference::Cache> caches_;  // by step and sequence
 };
+
+// Whether the stand-ins for matrix units are asked for.
+bool has_matrix_stand_ins();
 
 // Puts another function in the place of one of the driver's while it lasts.
 template <auto kFunction>

@@ -18,7 +18,7 @@ INLINE void project(Projection step, global const uint4* weights, global const u
                     local MatvecScratch* scratch) {
   const Operands operands = {.weights = weights, .tiles = out.blocks, .input = input};
   for (uint tile = 0; tile < out.blocks; ++tile) {
-    matvec_stage(step, operands, out, tile, 0, scratch);
+    matvec_stage(step, operands, 0, 0, out, tile, 0, 0, scratch);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   }
 }
@@ -41,7 +41,7 @@ Initializer constants_of(const steps::Step& step) {
   const steps::Matrix& matrix = std::get<Projection>(step.operation).parts.front().weights;
   return Initializer()
       .set("first", describe(steps::PackedLayout(matrix.format, matrix.row_length)))
-      .set("row_length", matrix.row_length)
+      .set("input_length", matrix.row_length)
       .set("encoding", describe(Encoding{.codes = true}));
 }
 
@@ -60,6 +60,7 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
 
   ProgramSpec spec("chain", 64);
   define_formats(spec, false);
+  define_routing(spec, std::get<Projection>(model.steps[1].operation));
   spec.define("COLUMNS", 1).define("CELLS_IN_FLIGHT", 1);
   spec.define("FIRST", constants_of(model.steps[1])).define("SECOND", constants_of(model.steps[2]));
   const Owned<cl_program> program = Programs(device, {}, ignore_log).compile(spec, kChain);

@@ -53,6 +53,11 @@ class RandomWeights {
     return {format, rows, row_length, storage_.emplace_back(blocks(format, size_t{rows} * row_length, scale))};
   }
 
+  steps::Matrix experts(gguf::Format format, uint32_t count, uint32_t rows, uint32_t row_length) {
+    const steps::Matrix all = matrix(format, count * rows, row_length);
+    return {format, rows, row_length, all.data, count, rows * all.row_bytes()};
+  }
+
  private:
   // Where a block's f16 scale lies, and its f16 offset if it has one.
   static std::vector<size_t> scale_places(gguf::Format format) {
@@ -71,18 +76,19 @@ class RandomWeights {
   std::vector<uint8_t> blocks(gguf::Format format, size_t values, float scale) {
     std::vector<uint8_t> bytes(gguf::byte_size(format, values));
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random_());
-    std::uniform_real_distribution<float> spread(-scale, scale);
+    std::uniform_real_distribution<float> size(0.6F * scale, 1.4F * scale);
+    const auto next_scale = [&] { return random_() % 2 == 0 ? size(random_) : -size(random_); };
     const std::vector<size_t> places = scale_places(format);
     for (size_t at = 0; at < bytes.size(); at += gguf::info(format).block_bytes) {
       const auto put = [&](size_t place, auto bits) { std::memcpy(&bytes[at + place], &bits, sizeof bits); };
       if (format == gguf::Format::f32) {
-        put(0, spread(random_));
+        put(0, next_scale());
       } else if (format == gguf::Format::bf16) {
-        put(0, static_cast<uint16_t>(std::bit_cast<uint32_t>(spread(random_)) >> 16));
+        put(0, static_cast<uint16_t>(std::bit_cast<uint32_t>(next_scale()) >> 16));
       } else if (format == gguf::Format::mxfp4) {
         put(0, static_cast<uint8_t>(127 + std::ilogb(scale) + static_cast<int>(random_() % 2)));
       } else {
-        for (const size_t place : places) put(place, float_to_half(spread(random_)));
+        for (const size_t place : places) put(place, float_to_half(next_scale()));
       }
     }
     return bytes;

@@ -3,21 +3,38 @@
 // Plain values are [column][blocks * 32] floats. Where a projection reads the result, the stage that makes it also
 // encodes it, already multiplied by the gains of that projection's norm. An encoded column is, in 16-byte vectors:
 //
-//   headers  [blocks]     the block's scale, the sums of its two halves' codes, its sum of squares before the gains
-//   codes    [blocks][2]  32 int8 values, if quantized weights read it
+//   headers  [blocks]     the block's scale, the sums of its two halves' codes, its sum of squares before the gains;
+//                         without codes, only that last word
+//   codes    [blocks][2]  32 int8 values, if dot products with quantized weights read it
+//   bfloats  [blocks][4]  32 bf16 values, each four in the order 0, 2, 1, 3, if matrix units with such weights do
 //   floats   [blocks][8]  32 floats, if float weights read it
 //
-// What is left of the norm is one factor for the column, which the reader applies to its sums.
+// Each of these is padded to a multiple of eight blocks and of 128 bytes. What is left of the norm is one factor for
+// the column, which the reader applies to its sums.
 #include "lanes.cl"
+#if HAS_MATRIX_UNITS
+#include "matrix_units.cl"
+#endif
 
 typedef struct {
   bool codes;
+  bool bfloats;
   bool floats;
 } Encoding;
 
-INLINE uint floats_at(Encoding encoding, uint blocks) { return blocks * (encoding.codes ? 3 : 1); }
+INLINE uint whole_eights(uint count) { return (count + 7) / 8 * 8; }
+INLINE uint square_at(Encoding encoding, uint block) { return encoding.codes ? 4 * block + 3 : block; }  // in words
+INLINE uint codes_at(Encoding encoding, uint blocks) {
+  return whole_eights(encoding.codes ? blocks : (blocks + 3) / 4);
+}
+INLINE uint bfloats_at(Encoding encoding, uint blocks) {
+  return codes_at(encoding, blocks) + (encoding.codes ? 2 * whole_eights(blocks) : 0);
+}
+INLINE uint floats_at(Encoding encoding, uint blocks) {
+  return bfloats_at(encoding, blocks) + (encoding.bfloats ? 4 * whole_eights(blocks) : 0);
+}
 INLINE uint encoded_size(Encoding encoding, uint blocks) {
-  return floats_at(encoding, blocks) + (encoding.floats ? 8 * blocks : 0);
+  return floats_at(encoding, blocks) + (encoding.floats ? 8 * whole_eights(blocks) : 0);
 }
 
 // What later steps need of a result.
@@ -40,28 +57,34 @@ typedef struct {
 #define OUTPUT_ARGUMENTS \
   { NEEDS, output_values, output_encoded, output_gains, output_blocks }
 
-// Writes one block, of which each of eight adjacent threads holds four values. It reduces over lanes; threads
+// Writes one block, of which each of eight lanes holds four values. It reduces over lanes; threads
 // that only take part in that pass `active` as false.
 INLINE void emit(Output out, uint column, uint block, float4 values, bool active, local Lanes* lanes) {
   const Encoding encoding = out.needs.encoding;
-  const uint lane = thread_index() % 8;
+  const uint lane = lane_index();
   const uint quad = block * 8 + lane;
   if (out.needs.values && active) out.values[column * out.blocks * 8 + quad] = values;
-  if (!encoding.codes && !encoding.floats) return;
+  if (!encoding.codes && !encoding.bfloats && !encoding.floats) return;
 
   global uint4* encoded = out.encoded + column * encoded_size(encoding, out.blocks);
   global uint* header = (global uint*)(encoded + block);
   const float squares = lanes_sum(dot_add(values, values, 0), 8, lanes);
   if (out.needs.gains && active) values *= out.gains[quad];
   if (encoding.floats && active) encoded[floats_at(encoding, out.blocks) + quad] = as_uint4(values);
-  if (lane == 0 && active) header[3] = as_uint(squares);
+#if HAS_MATRIX_UNITS
+  if (encoding.bfloats && active) {
+    ((global uint2*)(encoded + bfloats_at(encoding, out.blocks)))[quad] =
+        (uint2)(narrow_to_bfloats(values.x, values.z), narrow_to_bfloats(values.y, values.w));
+  }
+#endif
+  if (lane == 0 && active) ((global float*)encoded)[square_at(encoding, block)] = squares;
   if (!encoding.codes) return;
 
   const float largest = lanes_max(max4(fabs(values)), lanes);
   const float4 codes = rint(values * (largest > 1e-30f ? 127.0f / largest : 0.0f));
   const float half_sum = lanes_sum(sum4(codes), 4, lanes);
   if (!active) return;
-  ((global uint*)(encoded + out.blocks))[quad] = as_uint(convert_char4(convert_int4(codes)));
+  ((global uint*)(encoded + codes_at(encoding, out.blocks)))[quad] = as_uint(convert_char4(convert_int4(codes)));
   if (lane % 4 == 0) header[1 + lane / 4] = as_uint((int)half_sum);
   // Codes cannot hold a NaN, so the scale carries it on.
   if (lane == 0) header[0] = as_uint(isnan(squares) ? squares : largest * (1.0f / 127));

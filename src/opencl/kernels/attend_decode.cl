@@ -123,10 +123,7 @@ INLINE void weigh_values(Attention step, Column column, uint tile_start, const u
     const float4 low = widen_four(value.xy);
     const float4 high = widen_four(value.zw);
     UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) {
-      const float4 weight = i == 0   ? weights[h].xxxx
-                            : i == 1 ? weights[h].yyyy
-                            : i == 2 ? weights[h].zzzz
-                                     : weights[h].wwww;
+      const float4 weight = of_four(weights[h], i);
       states[h].low = fma(weight, low, states[h].low);
       states[h].high = fma(weight, high, states[h].high);
     }

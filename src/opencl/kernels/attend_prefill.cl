@@ -76,7 +76,7 @@ STAGE void attend_prefill_stage(Attention step, Sources sources, uint columns, O
   const uint last_column = min(first_column + GROUP_QUERIES, columns) - 1;
   const Column last = sources.columns[last_column];
   const uint own_column = first_column + 4 * cluster;
-  const uint4 positions = min(last.position - last_column + own_column + (uint4)(0, 1, 2, 3), last.position);
+  const uint4 positions = min(last.position - last_column + own_column + (uint4)(0, 1, 2, 3), (uint4)last.position);
   prepare_queries(step, sources, head, first_column, last_column, scratch);
 
   float4 top = LOWEST;

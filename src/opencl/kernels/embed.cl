@@ -3,10 +3,6 @@
 #include "column.cl"
 #include "formats.cl"
 
-INLINE float of_row(float4 rows, uint row) {
-  return row == 0 ? rows.x : row == 1 ? rows.y : row == 2 ? rows.z : rows.w;
-}
-
 // Selects where it could index, which would move the cell out of registers.
 INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_row, uint quad) {
   const uint row = strip_row % 4;
@@ -25,8 +21,8 @@ INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_ro
   }
   if (!layout.quantized) return as_float4(words);
   const bool second_half = quad % 8 >= 4;
-  const float scale = of_row(second_half ? cell.scales[1] : cell.scales[0], row);
-  const float offset = has_offsets(layout) ? of_row(second_half ? cell.offsets[1] : cell.offsets[0], row) : 0.0f;
+  const float scale = of_four(second_half ? cell.scales[1] : cell.scales[0], row);
+  const float offset = has_offsets(layout) ? of_four(second_half ? cell.offsets[1] : cell.offsets[0], row) : 0.0f;
   return scale * convert_float4(convert_int4(as_char4(words.x)) - layout.zero_point) + offset;
 }
 

@@ -47,6 +47,8 @@ INLINE bool has_offsets(Layout layout) {
          layout.scaling == SCALING_HALF_FACTORS_OFFSETS;
 }
 
+INLINE bool has_signed_codes(Layout layout) { return layout.has_levels || layout.low_words == 8; }
+
 INLINE void load_words(global const uint4* address, uint* words) {
   const uint4 vector = STREAMS_WEIGHTS ? load_once(address) : *address;
   words[0] = vector.x;
@@ -79,6 +81,13 @@ INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint 
   }
   packed->scales = load_fields(strip + layout.scales_at, cell * 8 + lane, layout.scale_bytes);
   packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
+}
+
+// The lanes share out the lines of 128 bytes.
+INLINE void fetch_cell_ahead(Layout layout, global const uint4* strip, uint cell, uint lane) {
+  fetch_ahead(strip + (cell * 8 + lane) * layout.low_words);
+  if (layout.high_words != 0) fetch_ahead(strip + (layout.high_at + (cell * 8 + lane) * layout.high_words));
+  if (layout.quantized) fetch_ahead(strip + (layout.scales_at + cell * 2 * layout.scale_bytes));
 }
 
 // Codes 4 * quad to 4 * quad + 3 of a row, from a plane of `bits` bits.

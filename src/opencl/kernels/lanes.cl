@@ -1,10 +1,22 @@
-// Reductions over clusters of up to eight adjacent threads. Every thread of the cluster gets the result.
+// Reductions over clusters of up to eight threads, the lanes. Every lane gets the result. Lanes are adjacent threads,
+// or with MATRIX_UNITS every fourth of 32, as those units leave their sums.
 //
 // Without shuffles they pass through local memory, and the whole work-group must call them together. So callers
 // either all take part, or ask joins_lanes().
 #include "primitives.cl"
 
 #define HAS_SHUFFLES (HAS_PTX || HAS_SUB_GROUP_SHUFFLE)
+
+#if MATRIX_UNITS
+#define LANE_STRIDE 4
+#else
+#define LANE_STRIDE 1
+#endif
+
+INLINE uint lane_index(void) { return thread_index() / LANE_STRIDE % 8; }
+INLINE uint cluster_index(void) {
+  return thread_index() / (8 * LANE_STRIDE) * LANE_STRIDE + thread_index() % LANE_STRIDE;
+}
 
 typedef struct {
   float values[HAS_SHUFFLES ? 1 : GROUP_SIZE];
@@ -47,7 +59,7 @@ INLINE float reduce_lanes(float value, uint width, bool adds, local Lanes* lanes
 #if HAS_SHUFFLES
   UNROLLED for (uint mask = 1; mask < 8; mask *= 2) {
     if (mask < width) {
-      const float other = shuffle_xor(value, mask);
+      const float other = shuffle_xor(value, mask * LANE_STRIDE);
       value = adds ? value + other : fmax(value, other);
     }
   }

@@ -1,92 +1,160 @@
-// The prefill skeleton: a work-group makes GROUP_TILES tiles for GROUP_COLUMNS columns, from one segment.
+// The prefill skeleton: a work-group multiplies some tiles of one segment with GROUP_COLUMNS columns.
 //
-// A thread holds four rows by COLUMNS columns. Columns pass through local memory, STAGED_CELLS cells at a time.
-// Weights go straight to registers, and are decoded once for all the thread's columns. Neighbouring threads take
-// different rows of the same columns, so that their reads of local memory are broadcasts.
-#include "projection.cl"
+// Columns pass through a ring of STAGES turns in local memory, and weights go straight to registers. A team takes a
+// tile's gate and up strips, or else STRIPS tiles. With experts, the columns are one run of the sorted pairs.
+#include "turn.cl"
+#if MATRIX_UNITS
+#include "turn_on_matrix_units.cl"
+#else
+#include "turn_by_dots.cl"
+#endif
 
-#define GROUP_COLUMNS (GROUP_SIZE / 8 / GROUP_TILES * COLUMNS)
+#define TILE_TEAMS (GROUP_SIZE / TEAM_SIZE / (GROUP_COLUMNS / TEAM_COLUMNS))
 
 typedef struct {
-  uint4 cells[GROUP_COLUMNS][2 * STAGED_CELLS];
-  uint4 headers[GROUP_COLUMNS][STAGED_CELLS];
+  Staged ring[STAGES];
+  uint pairs[GROUP_COLUMNS];  // or without experts, columns
+  Factors factors[GROUP_COLUMNS];
   Lanes lanes;
 } MatmulScratch;
 
-// Copies `width` vectors of each of the group's columns, from `first` on but not from `end` on.
-INLINE void stage_vectors(Projection step, Operands operands, uint first_column, uint first, uint end, uint width,
-                          local uint4* staged) {
-  UNROLLED for (uint done = 0; done < GROUP_COLUMNS * 2 * STAGED_CELLS; done += GROUP_SIZE) {
-    const uint i = done + thread_index();
-    if (done + GROUP_SIZE <= GROUP_COLUMNS * width || i < GROUP_COLUMNS * width) {
-      staged[i] = input_column(step, operands, first_column + i / width)[min(first + i % width, end - 1)];
+// What route and sort_pairs leave.
+typedef struct {
+  global const Choice* choices;
+  global const uint* order;
+  global const Run* runs;
+} Sorted;
+
+INLINE uint column_of(Projection step, uint pair) { return step.routing.experts ? pair / step.routing.used : pair; }
+INLINE uint rank_of(Projection step, uint pair) { return step.routing.experts ? pair % step.routing.used : 0; }
+
+// Places past the run's end repeat its last pair.
+STAGE void describe_columns(Projection step, Operands operands, Sorted sorted, Run run, local MatmulScratch* scratch) {
+  ROLLED for (uint done = 0; done < GROUP_COLUMNS; done += GROUP_SIZE / 8) {
+    const uint i = done + cluster_index();
+    const uint place = run.first + min(i, run.count - 1);
+    const uint pair = step.routing.experts ? sorted.order[place] : place;
+    const Factors factors = {norm_factor(step, operands, column_of(step, pair), &scratch->lanes),
+                             step.routing.fans_out ? sorted.choices[pair].weight : 1.0f};
+    if (lane_index() == 0 && i < GROUP_COLUMNS) {
+      scratch->pairs[i] = pair;
+      scratch->factors[i] = factors;
     }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// Starts to copy a turn's cells of one plane into its place in the ring, from `first_vector` of each cell on.
+INLINE void stage_plane(Projection step, Layout layout, Operands operands, Run run, Plane plane, uint turn,
+                        uint first_vector, local MatmulScratch* scratch) {
+  const uint column_vectors = TURN_CELLS * plane.width;
+  UNROLLED for (uint done = 0; done < GROUP_COLUMNS * TURN_CELLS * CELL_VECTORS; done += GROUP_SIZE) {
+    const uint column = done / column_vectors + thread_index() / column_vectors;
+    const uint cell = thread_index() / plane.width % TURN_CELLS;
+    const uint vector = thread_index() % plane.width;
+    if (column >= run.count) continue;
+    const uint pair = step.routing.experts ? scratch->pairs[column] : run.first + column;
+    const uint source = (step.routing.fans_in ? rank_of(step, pair) * layout.cells : 0) +
+                        min(turn * TURN_CELLS + cell, layout.cells - 1);
+    start_copy(&scratch->ring[turn % STAGES].vectors[first_vector + vector][column * TURN_CELLS + cell],
+               input_column(step, operands, column_of(step, pair)) + (plane.at + source * plane.width + vector));
   }
 }
 
-INLINE void multiply_strip(Projection step, Layout layout, Operands operands, global const uint4* strip,
-                           uint first_column, uint own_columns, float4* sums, local MatmulScratch* scratch) {
-  const uint lane = thread_index() % 8;
-  const uint cells_at = input_cells_at(step, layout);
-  PackedCell packed;
-  load_cell(layout, strip, 0, lane, &packed);
-  UNROLLED for (uint c = 0; c < COLUMNS; ++c) sums[c] = 0;
-
-  ROLLED for (uint first = 0; first < layout.cells; first += STAGED_CELLS) {
-    stage_vectors(step, operands, first_column, cells_at + 2 * first, cells_at + 2 * layout.cells, 2 * STAGED_CELLS,
-                  scratch->cells[0]);
-    if (layout.quantized)
-      stage_vectors(step, operands, first_column, first, layout.cells, STAGED_CELLS, scratch->headers[0]);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    ROLLED for (uint i = 0; i < min((uint)STAGED_CELLS, layout.cells - first); ++i) {
-      Cell cell;
-      decode_cell(layout, &packed, &cell);
-      load_cell(layout, strip, min(first + i + 1, layout.cells - 1), lane, &packed);
-      UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
-        local const uint4* vectors = scratch->cells[own_columns + c] + 2 * i;
-        const InputCell x = {vectors[0], vectors[1],
-                             layout.quantized ? scratch->headers[own_columns + c][i] : (uint4)0};
-        sums[c] = multiply_cell(layout, &cell, x, sums[c]);
-      }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
+INLINE void stage_turn(Projection step, Layout layout, Operands operands, Run run, uint turn,
+                       local MatmulScratch* scratch) {
+  if (turn * TURN_CELLS < layout.cells) {
+    const Plane headers = {0, 1};
+    stage_plane(step, layout, operands, run, input_plane(step, layout), turn, 0, scratch);
+    if (layout.quantized && step.encoding.codes)
+      stage_plane(step, layout, operands, run, headers, turn, CELL_VECTORS - 1, scratch);
   }
+  end_copies();
 }
 
-STAGE void matmul_stage(Projection step, Operands operands, Output out, uint first_tile, uint first_column,
-                        local MatmulScratch* scratch) {
-  const uint wanted_tile = first_tile + thread_index() / 8 % GROUP_TILES;
+// The strips read the same plane.
+STAGE void multiply_strips(Projection step, Operands operands, Run run, const Strip* strips, uint count,
+                           TeamColumns own, Sums* sums, local MatmulScratch* scratch) {
+  const Layout layout = strips->layout;
+  PackedCell packed[STRIPS];
+  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
+    if (s >= count) continue;
+    load_first_cell(strips[s], &packed[s]);
+    UNROLLED for (uint c = 0; c < COLUMNS; ++c) sums[s].columns[c] = 0;
+  }
+  UNROLLED for (uint turn = 0; turn < STAGES - 1; ++turn) stage_turn(step, layout, operands, run, turn, scratch);
+  ROLLED for (uint turn = 0; turn * TURN_CELLS < layout.cells; ++turn) {
+    wait_for_copies(STAGES - 2);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    stage_turn(step, layout, operands, run, turn + STAGES - 1, scratch);
+    multiply_turn(strips, count, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, packed, sums);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// When fanning in, each pair is a column of the output. All loads come before the first store, so that they overlap.
+STAGE void finish_tile(Projection step, Operands operands, Output out, uint wanted_tile, TeamColumns own, Sums* sums,
+                       const Sums* ups, local MatmulScratch* scratch) {
   const uint tile = min(wanted_tile, operands.tiles - 1);
-  const uint own_columns = thread_index() / 8 / GROUP_TILES * COLUMNS;
-
-  float4 sums[COLUMNS];
-  float4 ups[COLUMNS];
-  global const uint4* strip = operands.weights + (operands.segment_at.x + tile * step.first.strip_size);
-  multiply_strip(step, step.first, operands, strip, first_column, own_columns, sums, scratch);
-  if (step.gated) {
-    strip = operands.weights + (operands.segment_at.y + tile * step.second.strip_size);
-    multiply_strip(step, step.second, operands, strip, first_column, own_columns, ups, scratch);
-  }
-
-  // The sums move up by one each turn. Indexing them in a loop that stays rolled would move them out of registers.
-  ROLLED for (uint c = 0; c < COLUMNS; ++c) {
-    const uint column = first_column + own_columns + c;
-    const float factor = norm_factor(step, operands, column, &scratch->lanes);
-    finish_rows(step, operands, out, tile, column, factor, sums[0], step.gated ? ups[0] : (float4)0,
-                tile == wanted_tile, &scratch->lanes);
-    UNROLLED for (uint i = 1; i < COLUMNS; ++i) {
-      sums[i - 1] = sums[i];
-      if (step.gated) ups[i - 1] = ups[i];
+  UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
+    const uint i = own.first + team_column(c);
+    if (tile == wanted_tile) {
+      sums->columns[c] = finish_rows(step, operands, out, scratch->pairs[i], operands.first_tile + tile,
+                                     scratch->factors[i], sums->columns[c], ups->columns[c]);
     }
+  }
+  // The sums move up by one each turn. Indexing them in a loop that stays rolled would move them out of registers.
+  LANES_LOOP for (uint c = 0; c < COLUMNS; ++c) {
+    const uint pair = scratch->pairs[own.first + team_column(c)];
+    emit(out, step.routing.fans_in ? pair : column_of(step, pair),
+         output_block(step, operands, out, rank_of(step, pair), tile), sums->columns[0],
+         tile == wanted_tile && team_column(c) < own.wanted, &scratch->lanes);
+    UNROLLED for (uint i = 1; i < COLUMNS; ++i) sums->columns[i - 1] = sums->columns[i];
+  }
+}
+
+// Without experts, buffers hold whole groups of columns, and those past the batch's end are made like any other.
+STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Output out, uint tile_group,
+                        uint column_group, local MatmulScratch* scratch) {
+  Run run = {0, column_group * GROUP_COLUMNS, GROUP_COLUMNS};
+  if (step.routing.experts) run = sorted.runs[column_group];
+  if (run.count == 0) return;
+  describe_columns(step, operands, sorted, run, scratch);
+
+  const uint team = thread_index() / TEAM_SIZE;
+  const uint team_tiles = step.gated ? 1 : STRIPS;
+  const uint tile = (tile_group * TILE_TEAMS + team % TILE_TEAMS) * team_tiles;
+  const uint first_column = team / TILE_TEAMS * TEAM_COLUMNS;
+  const TeamColumns own = {first_column,
+                           step.routing.experts ? run.count - min(run.count, first_column) : TEAM_COLUMNS};
+
+  Strip strips[STRIPS];
+  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
+    const bool is_up = step.gated && s == 1;
+    strips[s].layout = is_up ? step.second : step.first;
+    strips[s].weights = strip_of(strips[s].layout, operands, is_up ? operands.segment_at.y : operands.segment_at.x,
+                                 run.expert, min(tile + s % team_tiles, operands.tiles - 1));
+  }
+  Sums sums[STRIPS];
+  const bool together = PAIRS_STRIPS && strips[0].layout.quantized == strips[STRIPS - 1].layout.quantized;
+  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
+    if (s == 0 || !together)
+      multiply_strips(step, operands, run, strips + s, together ? STRIPS : 1, own, sums + s, scratch);
+  }
+  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
+    if (s < team_tiles) finish_tile(step, operands, out, tile + s, own, sums + s, sums + STRIPS - 1, scratch);
   }
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matmul(OPERAND_PARAMETERS, OUTPUT_PARAMETERS) {
+KERNEL void matmul(OPERAND_PARAMETERS, global const Choice* choices, global const uint* order, global const Run* runs,
+                   OUTPUT_PARAMETERS) {
   local MatmulScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
+  const Sorted sorted = {choices, order, runs};
   const Output out = OUTPUT_ARGUMENTS;
-  matmul_stage(step, operands, out, get_group_id(1) * GROUP_TILES, get_group_id(0) * GROUP_COLUMNS, &scratch);
+  // Groups that share weights are neighbours, so that they run together.
+  matmul_stage(step, operands, sorted, out, get_group_id(1), get_group_id(0), &scratch);
 }
 #endif

@@ -3,6 +3,9 @@
 // Each eight threads are a slice, which takes every n-th cell, CELLS_IN_FLIGHT at a time. With a gate, half the
 // slices take each matrix. The slices' sums are added in RUNS runs and then across the runs, so the order of
 // additions depends on GROUP_SIZE alone.
+//
+// With experts a group takes one column. Fanning out, it makes the choice itself, which is quicker than a launch, and
+// takes the expert of one rank. Fanning in, it takes the chosen experts' strips as one long strip.
 #include "projection.cl"
 
 #define SLICES (GROUP_SIZE / 8)
@@ -11,6 +14,7 @@
 typedef struct {
   float4 slices[SLICES][8];
   float4 runs[COLUMNS][RUNS][8];
+  RoutingScratch routing;
   Lanes lanes;
 } MatvecScratch;
 
@@ -22,25 +26,35 @@ INLINE InputCell load_input(Projection step, Layout layout, global const uint4* 
   return x;
 }
 
+// Which weights a group reads, and for which columns.
+typedef struct {
+  uint tile;
+  uint first_column;
+  uint expert;                   // when fanning out
+  global const Choice* choices;  // of the column, when fanning in
+} Task;
+
 INLINE void multiply_slice(Projection step, Layout layout, Operands operands, uint segment_at, uint strip_index,
-                           uint first_column, float4* sums) {
-  global const uint4* strip = operands.weights + (segment_at + strip_index * layout.strip_size);
+                           Task task, float4* sums) {
+  const uint cells = layout.cells * (step.routing.fans_in ? step.routing.used : 1);
   const uint slices = step.gated ? SLICES / 2 : SLICES;
   const uint stride = slices * CELLS_IN_FLIGHT;
-  const bool ragged = layout.cells % stride != 0;
-  ROLLED for (uint first = thread_index() / 8 % slices; first < layout.cells; first += stride) {
+  const bool ragged = cells % stride != 0;
+  ROLLED for (uint first = thread_index() / 8 % slices; first < cells; first += stride) {
     // Cells past the end are multiplied by zero: a branch would keep their loads from being issued together.
     PackedCell packed[CELLS_IN_FLIGHT];
     UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
-      const uint index = first + i * slices;
-      load_cell(layout, strip, ragged && index >= layout.cells ? first : index, thread_index() % 8, &packed[i]);
+      const uint index = ragged && first + i * slices >= cells ? first : first + i * slices;
+      const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
+      load_cell(layout, strip_of(layout, operands, segment_at, expert, strip_index),
+                step.routing.fans_in ? index % layout.cells : index, lane_index(), &packed[i]);
     }
     UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
-      const bool exists = !ragged || i == 0 || first + i * slices < layout.cells;
+      const bool exists = !ragged || i == 0 || first + i * slices < cells;
       Cell cell;
       decode_cell(layout, &packed[i], &cell);
       UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
-        global const uint4* column = input_column(step, operands, first_column + c);
+        global const uint4* column = input_column(step, operands, task.first_column + c);
         const InputCell x = load_input(step, layout, column, exists ? first + i * slices : first, exists);
         sums[c] = multiply_cell(layout, &cell, x, sums[c]);
       }
@@ -49,40 +63,53 @@ INLINE void multiply_slice(Projection step, Layout layout, Operands operands, ui
 }
 
 // Takes this thread's cells, from whichever segment holds them.
-INLINE void multiply_tile(Projection step, Operands operands, uint tile, uint first_column, float4* sums) {
+INLINE void multiply_tile(Projection step, Operands operands, Task task, float4* sums) {
+  const uint tile = task.tile;
   const bool third = step.third.cells != 0 && tile >= operands.segment_tiles.z;
   const bool second = step.gated ? thread_index() >= GROUP_SIZE / 2
                                  : step.second.cells != 0 && tile >= operands.segment_tiles.y && !third;
   const uint at = third ? operands.segment_at.z : second ? operands.segment_at.y : operands.segment_at.x;
   const uint strip = tile - (third ? operands.segment_tiles.z : second ? operands.segment_tiles.y : 0);
   if (third && step.third.format != step.first.format) {
-    multiply_slice(step, step.third, operands, at, strip, first_column, sums);
+    multiply_slice(step, step.third, operands, at, strip, task, sums);
   } else if (second && step.second.format != step.first.format) {
-    multiply_slice(step, step.second, operands, at, strip, first_column, sums);
+    multiply_slice(step, step.second, operands, at, strip, task, sums);
   } else {
-    multiply_slice(step, step.first, operands, at, strip, first_column, sums);
+    multiply_slice(step, step.first, operands, at, strip, task, sums);
   }
 }
 
-STAGE void matvec_stage(Projection step, Operands operands, Output out, uint tile, uint first_column,
-                        local MatvecScratch* scratch) {
-  const uint lane = thread_index() % 8;
-  const uint slice = thread_index() / 8;
+// `scores`, `choices` and `rank` count only with experts.
+STAGE void matvec_stage(Projection step, Operands operands, global const float4* scores, global Choice* choices,
+                        Output out, uint tile, uint first_column, uint rank, local MatvecScratch* scratch) {
+  const uint lane = lane_index();
+  const uint slice = cluster_index();
   const bool finishes = slice < COLUMNS;
   const uint own = slice % COLUMNS;
+  const uint block = output_block(step, operands, out, rank, tile);
   if (finishes) {
-    const uint quad = (operands.first_tile + tile) * 8 + lane;
+    const uint quad = block * 8 + lane;
     if (out.needs.gains) fetch_ahead(out.gains + quad);
     if (step.biased) fetch_ahead(operands.bias + quad);
     if (step.adds_to_output) fetch_ahead(out.values + ((first_column + own) * out.blocks * 8 + quad));
   }
 
+  Task task = {tile, first_column, 0, choices + first_column * step.routing.used};
+  if (step.routing.fans_out) {
+    choose_experts(step.routing, scores, first_column, &scratch->routing, &scratch->lanes);
+    task.expert = scratch->routing.chosen[rank];
+    if (tile == 0 && thread_index() == 0) choices[first_column * step.routing.used + rank].expert = task.expert;
+  }
+
   float4 sums[COLUMNS];
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) sums[c] = 0;
-  multiply_tile(step, operands, tile, first_column, sums);
+  multiply_tile(step, operands, task, sums);
 
-  float factor = 1;
-  if (joins_lanes(finishes)) factor = norm_factor(step, operands, first_column + own, &scratch->lanes);
+  Factors factors = {1, 1};
+  if (joins_lanes(finishes)) {
+    factors.norm = norm_factor(step, operands, first_column + own, &scratch->lanes);
+    if (step.routing.fans_out) factors.weight = weight_of_rank(step.routing, rank, &scratch->routing, &scratch->lanes);
+  }
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
     scratch->slices[slice][lane] = sums[c];
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -101,18 +128,20 @@ STAGE void matvec_stage(Projection step, Operands operands, Output out, uint til
       first += scratch->runs[own][i][lane];
       second += scratch->runs[own][RUNS / 2 + i][lane];
     }
-    finish_rows(step, operands, out, tile, first_column + own, factor, step.gated ? first : first + second, second,
-                finishes, &scratch->lanes);
+    float4 values = step.gated ? first : first + second;
+    if (finishes) values = finish_rows(step, operands, out, first_column + own, block, factors, values, second);
+    emit(out, first_column + own, block, values, finishes, &scratch->lanes);
   }
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matvec(OPERAND_PARAMETERS, OUTPUT_PARAMETERS) {
+KERNEL void matvec(OPERAND_PARAMETERS, global const float4* scores, global Choice* choices, OUTPUT_PARAMETERS) {
   local MatvecScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that share weights are neighbours, so that they run together.
-  matvec_stage(step, operands, out, get_group_id(1), get_group_id(0) * COLUMNS, &scratch);
+  matvec_stage(step, operands, scores, choices, out, get_group_id(1), get_group_id(0) * COLUMNS, get_group_id(2),
+               &scratch);
 }
 #endif

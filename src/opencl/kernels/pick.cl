@@ -24,13 +24,6 @@ typedef struct {
   float scale;
 } Weighing;
 
-// Orders as the floats do.
-INLINE uint key_of(float value) {
-  const uint bits = as_uint(value + 0.0f);
-  return bits ^ (as_uint(as_int(bits) >> 31) | 0x80000000u);
-}
-INLINE float value_of(uint key) { return as_float(key ^ (as_uint(as_int(~key) >> 31) | 0x80000000u)); }
-
 INLINE uint weight_of(Weighing weighing, float logit) {
   return weighing.scale == 0 ? 1 : convert_uint_sat(exp(logit - weighing.top) * weighing.scale);
 }

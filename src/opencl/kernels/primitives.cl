@@ -11,7 +11,9 @@
 // A function that all of a work-group calls together. Its constants, group index and scratch memory are arguments.
 #define STAGE INLINE
 
-#if HAS_SUB_GROUP_SHUFFLE
+#if HAS_PTX && !XREQ
+#define KERNEL kernel  // given a group size, NVIDIA's compiler ignores the limit on registers
+#elif HAS_SUB_GROUP_SHUFFLE
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), intel_reqd_sub_group_size(16)))
 #else
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
@@ -23,20 +25,20 @@
 // Stands for minus infinity, which some compilers fold wrongly.
 #define LOWEST (-1e30f)
 
-INLINE uint thread_index(void) { return (uint)get_local_id(0); }
+INLINE uint thread_index(void) { return (uint)get_local_id(0) % GROUP_SIZE; }
 
-// sum + the dot product of two words of signed bytes.
-INLINE int dot4(uint a, uint b, int sum) {
-#if HAS_PTX
-  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-  return sum;
-#elif HAS_INTEGER_DOT
-  return sum + dot_4x8packed_ss_int(a, b);
-#else
-  const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
-  return sum + (products.x + products.y) + (products.z + products.w);
-#endif
+// Selects where indexing could move the vector out of registers.
+INLINE float of_four(float4 values, uint index) {
+  const float2 pair = index & 2 ? values.zw : values.xy;
+  return index & 1 ? pair.y : pair.x;
 }
+
+// Orders as the floats do, and gives NaNs a place too.
+INLINE uint key_of(float value) {
+  const uint bits = as_uint(value + 0.0f);
+  return bits ^ (as_uint(as_int(bits) >> 31) | 0x80000000u);
+}
+INLINE float value_of(uint key) { return as_float(key ^ (as_uint(as_int(~key) >> 31) | 0x80000000u)); }
 
 // For a float or a vector of them. The native form is only as exact as a driver likes: Intel's keeps 11 bits.
 #if HAS_PTX
@@ -100,8 +102,26 @@ INLINE uint4 load_once(global const uint4* address) {
 #endif
 }
 
+// Starts a copy that may end at any time before the next wait_for_copies() that covers it.
+INLINE void start_copy(local uint4* to, global const uint4* from) {
+#if HAS_PTX_EXTRAS
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((uint)(size_t)to), "l"(from) : "memory");
+#else
+  *to = *from;
+#endif
+}
+
+// end_copies() closes a batch of this thread's copies. wait_for_copies() leaves only the last `pending` batches open.
+#if HAS_PTX_EXTRAS
+#define end_copies() asm volatile("cp.async.commit_group;" ::: "memory")
+#define wait_for_copies(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+#else
+#define end_copies()
+#define wait_for_copies(pending)
+#endif
+
 // A hint that `address` will be read soon.
-INLINE void fetch_ahead(global const float4* address) {
+INLINE void fetch_ahead(global const void* address) {
 #if HAS_PTX_EXTRAS
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 #endif

@@ -1,15 +1,18 @@
 // What the two projection skeletons share: the product of a cell with a column, and the epilogue.
 // A tile is 32 rows of the output: one strip, or with a gate, one strip of each matrix.
 #include "activations.cl"
+#include "dot4.cl"
 #include "formats.cl"
+#include "routing.cl"
 
 // Compile-time constants.
 typedef struct {
   Layout first;
   Layout second;
   Layout third;
-  uint row_length;
+  uint input_length;
   Encoding encoding;  // of the input
+  Routing routing;
   bool normed;
   float epsilon;
   bool biased;
@@ -42,24 +45,37 @@ typedef struct {
   uint4 header;
 } InputCell;
 
-INLINE uint input_blocks(Projection step) { return (step.row_length + 31) / 32; }
+INLINE uint input_blocks(Projection step) { return (step.input_length + 31) / 32; }
 
 INLINE global const uint4* input_column(Projection step, Operands operands, uint column) {
   return operands.input + column * encoded_size(step.encoding, input_blocks(step));
 }
 
-// Where the cells that `layout` reads start in an encoded column. Each is two vectors.
+// Where the cells that dot products with `layout` read start in an encoded column. Each is two vectors.
 INLINE uint input_cells_at(Projection step, Layout layout) {
-  return layout.quantized ? input_blocks(step) : floats_at(step.encoding, input_blocks(step));
+  return layout.quantized ? codes_at(step.encoding, input_blocks(step)) : floats_at(step.encoding, input_blocks(step));
 }
 
-INLINE int dot16(const uint* words, uint4 codes, int sum) {
-  return dot4(words[3], codes.w, dot4(words[2], codes.z, dot4(words[1], codes.y, dot4(words[0], codes.x, sum))));
+// `index` counts the segment's tiles. A segment with experts covers all the launch's tiles.
+INLINE global const uint4* strip_of(Layout layout, Operands operands, uint segment_at, uint expert, uint index) {
+  return operands.weights + (segment_at + (expert * operands.tiles + index) * layout.strip_size);
 }
 
-INLINE int4 dot_rows(const Cell* cell, uint h, uint4 codes, int4 sums) {
-  return (int4)(dot16(cell->words[0] + 4 * h, codes, sums.x), dot16(cell->words[1] + 4 * h, codes, sums.y),
-                dot16(cell->words[2] + 4 * h, codes, sums.z), dot16(cell->words[3] + 4 * h, codes, sums.w));
+// Of the output, for the expert of this rank.
+INLINE uint output_block(Projection step, Operands operands, Output out, uint rank, uint tile) {
+  return operands.first_tile + tile + (step.routing.fans_out ? rank * (out.blocks / step.routing.used) : 0);
+}
+
+INLINE int dot16(Layout layout, const uint* words, uint4 codes, int sum) {
+  const bool positive = !has_signed_codes(layout);
+  sum = dot4(words[1], positive, codes.y, dot4(words[0], positive, codes.x, sum));
+  return dot4(words[3], positive, codes.w, dot4(words[2], positive, codes.z, sum));
+}
+
+INLINE int4 dot_rows(Layout layout, const Cell* cell, uint h, uint4 codes, int4 sums) {
+  return (
+      int4)(dot16(layout, cell->words[0] + 4 * h, codes, sums.x), dot16(layout, cell->words[1] + 4 * h, codes, sums.y),
+            dot16(layout, cell->words[2] + 4 * h, codes, sums.z), dot16(layout, cell->words[3] + 4 * h, codes, sums.w));
 }
 
 INLINE float dot_floats(const uint* w, InputCell x, float sum) {
@@ -76,16 +92,16 @@ INLINE float4 multiply_cell(Layout layout, const Cell* cell, InputCell x, float4
   const int2 code_sums = as_int2(x.header.yz);
   float4 product;
   if (scales_by_halves(layout)) {
-    const int4 low = dot_rows(cell, 0, x.low, (int4)(-layout.zero_point * code_sums.x));
-    const int4 high = dot_rows(cell, 1, x.high, (int4)(-layout.zero_point * code_sums.y));
+    const int4 low = dot_rows(layout, cell, 0, x.low, (int4)(-layout.zero_point * code_sums.x));
+    const int4 high = dot_rows(layout, cell, 1, x.high, (int4)(-layout.zero_point * code_sums.y));
     product = fma(cell->scales[1], convert_float4(high), cell->scales[0] * convert_float4(low));
     if (has_offsets(layout)) {
       product = fma(cell->offsets[1], (float4)code_sums.y, fma(cell->offsets[0], (float4)code_sums.x, product));
     }
   } else {
     const int code_sum = code_sums.x + code_sums.y;
-    const int4 low = dot_rows(cell, 0, x.low, (int4)(-layout.zero_point * code_sum));
-    product = cell->scales[0] * convert_float4(dot_rows(cell, 1, x.high, low));
+    const int4 low = dot_rows(layout, cell, 0, x.low, (int4)(-layout.zero_point * code_sum));
+    product = cell->scales[0] * convert_float4(dot_rows(layout, cell, 1, x.high, low));
     if (has_offsets(layout)) product = fma(cell->offsets[0], (float4)code_sum, product);
   }
   return fma(product, (float4)as_float(x.header.x), sums);
@@ -97,24 +113,29 @@ INLINE float norm_factor(Projection step, Operands operands, uint column, local 
   global const float* headers = (global const float*)input_column(step, operands, column);
   float squares = 0;
   _Pragma("unroll 16") for (uint first = 0; first < input_blocks(step); first += 8) {
-    const uint block = first + thread_index() % 8;
-    if (block < input_blocks(step)) squares += headers[4 * block + 3];
+    const uint block = first + lane_index();
+    if (block < input_blocks(step)) squares += headers[square_at(step.encoding, block)];
   }
-  return rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.row_length) + step.epsilon);
+  return rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.input_length) + step.epsilon);
 }
 
-// Turns a lane's finished sums into output. `up` counts only with a gate. It reduces over lanes, as emit() does.
-INLINE void finish_rows(Projection step, Operands operands, Output out, uint tile, uint column, float factor,
-                        float4 sums, float4 up, bool active, local Lanes* lanes) {
-  const uint block = operands.first_tile + tile;
-  const uint quad = block * 8 + thread_index() % 8;
-  float4 values = sums * factor;
-  if (step.biased && active) values += operands.bias[quad];
+// A column's factors for its sums and for its result.
+typedef struct {
+  float norm;
+  float weight;
+} Factors;
+
+// Turns a lane's finished sums into values for emit(). `up` counts only with a gate.
+INLINE float4 finish_rows(Projection step, Operands operands, Output out, uint column, uint block, Factors factors,
+                          float4 sums, float4 up) {
+  const uint quad = block * 8 + lane_index();
+  float4 values = sums * factors.norm;
+  if (step.biased) values += operands.bias[quad];
   if (step.gated) {
-    up *= factor;
-    if (step.biased && active) up += operands.bias[out.blocks * 8 + quad];
-    values = values / (1.0f + exp(fmin(-values, 80.0f))) * up;
+    up *= factors.norm;
+    if (step.biased) up += operands.bias[out.blocks * 8 + quad];
+    values = values / (1.0f + exp(fmin(-values, (float4)80.0f))) * up;
   }
-  if (step.adds_to_output && active) values += out.values[column * out.blocks * 8 + quad];
-  emit(out, column, block, values, active, lanes);
+  values *= factors.weight;
+  return step.adds_to_output ? values + out.values[column * out.blocks * 8 + quad] : values;
 }

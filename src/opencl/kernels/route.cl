@@ -1,0 +1,28 @@
+// Writes a prompt's choices of experts. A work-group takes one column.
+#include "routing.cl"
+
+typedef struct {
+  RoutingScratch routing;
+  Lanes lanes;
+} RouteScratch;
+
+STAGE void route_stage(Routing routing, global const float4* scores, global Choice* choices, uint column,
+                       local RouteScratch* scratch) {
+  choose_experts(routing, scores, column, &scratch->routing, &scratch->lanes);
+  ROLLED for (uint done = 0; done < routing.used; done += GROUP_SIZE / 8) {
+    const uint rank = min(done + cluster_index(), routing.used - 1);
+    const Choice choice = {scratch->routing.chosen[rank],
+                           weight_of_rank(routing, rank, &scratch->routing, &scratch->lanes)};
+    if (lane_index() == 0 && done + cluster_index() == rank) choices[column * routing.used + rank] = choice;
+  }
+}
+
+#ifndef STAGES_ONLY
+// It notes the number of pairs for the sort, whose own grid does not tell.
+KERNEL void route(global const float4* scores, global Choice* choices, global uint* pair_count) {
+  local RouteScratch scratch;
+  const Routing routing = ROUTING;
+  if (get_global_id(0) == 0) *pair_count = (uint)get_num_groups(0) * routing.used;
+  route_stage(routing, scores, choices, get_group_id(0), &scratch);
+}
+#endif

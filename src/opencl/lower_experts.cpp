@@ -1,0 +1,67 @@
+#include "opencl/lowering.h"
+
+namespace clove::opencl {
+namespace {
+
+using steps::Fan;
+using steps::Projection;
+using steps::Weighing;
+
+uint32_t experts_of(const Projection& step) { return step.parts.front().weights.experts; }
+
+}  // namespace
+
+Initializer define_routing(ProgramSpec& program, const Projection& step) {
+  program.define("WEIGHING_SOFTMAX_OF_ALL", static_cast<int>(Weighing::softmax_of_all))
+      .define("WEIGHING_SIGMOID", static_cast<int>(Weighing::sigmoid))
+      .define("LARGEST_EXPERTS", experts_of(step))
+      .define("LARGEST_USED", step.routing ? step.routing->used : 1);
+  if (!step.routing) return Initializer().set("experts", 0);
+  return Initializer()
+      .set("experts", experts_of(step))
+      .set("used", step.routing->used)
+      .set("weighing", static_cast<int>(step.routing->weighing))
+      .set("fans_out", step.fans(Fan::out))
+      .set("fans_in", step.fans(Fan::in));
+}
+
+uint32_t most_runs(const Projection& step, uint32_t columns, uint32_t run_pairs) {
+  return divide_up(columns * step.routing->used, run_pairs) + experts_of(step);
+}
+
+void Lowering::add_sorting(const Projection& step) {
+  RoutingBuffers& buffers = on_.workspace.routings[step.routing->scores];
+  const uint32_t run_pairs = shape_of(step, 1).group_columns;
+  buffers.pair_count.reserve(sizeof(uint32_t));
+  buffers.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
+  buffers.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
+
+  const auto program = [&](const char* kernel) {
+    ProgramSpec spec(kernel, on_.tuning.plain_group);
+    const Initializer routing = define_routing(spec, step);
+    return spec.define("ROUTING", routing);
+  };
+  launches_.push_back({"route",
+                       program("route"),
+                       {&on_.workspace.values[step.routing->scores], &buffers.choices, &buffers.pair_count},
+                       [](const BatchShape& shape) {
+                         return Grid{shape.columns, 1, 1};
+                       }});
+  launches_.push_back({"sort",
+                       program("sort_pairs").define("RUN_PAIRS", run_pairs),
+                       {&buffers.choices, &buffers.pair_count, &buffers.order, &buffers.runs},
+                       [experts = experts_of(step)](const BatchShape&) {
+                         return Grid{experts, 1, 1};
+                       }});
+}
+
+void Lowering::add_sum_of_experts(size_t index, const Projection& step) {
+  ProgramSpec program("sum_experts", on_.tuning.plain_group);
+  program.define("USED", step.routing->used).define("ADDS_TO_OUTPUT", step.adds_to_output);
+  push_with_output(index, {"sum of experts",
+                           program,
+                           {&on_.workspace.pair_values},
+                           quad_grid(on_.model.widths[step.output], program.group_size)});
+}
+
+}  // namespace clove::opencl
