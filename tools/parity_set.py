@@ -21,8 +21,9 @@ from typing import NamedTuple
 import synth_gguf
 
 TOOLS = Path(__file__).resolve().parent
-FAMILIES = ["llama-3.1-8b", "qwen2.5-0.5b", "qwen3-0.6b"]
-BATCHES = [1, 5, 512]
+QUANTS = [*synth_gguf.FORMATS, "q4_k_m"]
+DENSE = ["llama-3.1-8b", "qwen2.5-0.5b", "qwen3-0.6b"]
+WITH_EXPERTS = {"mixtral-8x7b": 2, "qwen1.5-moe-a2.7b": 4, "qwen3-30b-a3b": 8}  # and how many a token takes
 
 
 class Case(NamedTuple):
@@ -30,19 +31,32 @@ class Case(NamedTuple):
     run: str  # arguments of parity.py
 
 
+def pairwise(families: list[str], batches: list[int]) -> Iterator[Case]:
+    for i, quant in enumerate(QUANTS):
+        for j, batch in enumerate(batches):
+            family = families[(i + j) % len(families)]
+            # Rows that are no multiple of 256 would get another format in place of a K-quant.
+            wide = {"qwen2.5-0.5b": " --set width=512 --set heads=8", "qwen1.5-moe-a2.7b": " --set expert_ffn=256"}
+            changes = wide.get(family, "") if i >= QUANTS.index("q2_k") else ""
+            yield Case(f"{family} {quant}{changes}", f"--length 75 -ub {batch}")
+
+
 def cases() -> Iterator[Case]:
-    for i, quant in enumerate([*synth_gguf.FORMATS, "q4_k_m"]):
-        for j, batch in enumerate(BATCHES):
-            family = FAMILIES[(i + j) % len(FAMILIES)]
-            # Rows that are no multiple of 256 would get another format in place of this one.
-            wide = " --set width=512 --set heads=8" if family.startswith("qwen2") and i >= 8 else ""
-            yield Case(f"{family} {quant}{wide}", f"--length 75 -ub {batch}")
+    yield from pairwise(DENSE, [1, 5, 512])
     yield Case("llama-3.1-8b q4_0", "--length 1100 --prefill 1030")
     yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --max-buffer 512K")
     yield Case("llama-3.1-8b q4_0 --set last_ffn_gain=200", "-ub 1")
     yield Case("llama-3.1-8b q8_0 --set last_ffn_gain=200", "-ub 512")
     yield Case("qwen3-0.6b f16 --set rope_yarn=4 --set rope_original_context=64", "-ub 512")
     yield Case("llama-3.2-1b f16 --set rope_linear=4", "-ub 5")
+
+    yield from pairwise(list(WITH_EXPERTS), [1, 5, 33, 512])
+    yield Case("qwen3-30b-a3b q4_k_m", "--length 1100 --prefill 1030")
+    yield Case("mixtral-8x7b q4_0 --set last_ffn_gain=200 --set experts=2", "-ub 512")
+    # Where routing has no choice, the check is as strict as for dense models.
+    for family, used in WITH_EXPERTS.items():
+        yield Case(f"{family} q8_0 --set experts={used}", "--prefill 70")
+        yield Case(f"{family} q8_0 --set experts={used}", "-ub 33")
 
 
 def check(case: Case, clove: str, more: list[str]) -> bool:

@@ -72,44 +72,45 @@ INLINE void stage_turn(Projection step, Layout layout, Operands operands, Run ru
   end_copies();
 }
 
-// The strips read the same plane.
-STAGE void multiply_strips(Projection step, Operands operands, Run run, const Strip* strips, uint count,
-                           TeamColumns own, Sums* sums, local MatmulScratch* scratch) {
-  const Layout layout = strips->layout;
-  PackedCell packed[STRIPS];
-  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
-    if (s >= count) continue;
-    load_first_cell(strips[s], &packed[s]);
-    UNROLLED for (uint c = 0; c < COLUMNS; ++c) sums[s].columns[c] = 0;
-  }
+INLINE void start_strip(Layout layout, Strip* strip) {
+  load_first_cell(layout, strip);
+  UNROLLED for (uint c = 0; c < COLUMNS; ++c) strip->sums[c] = 0;
+}
+
+// One pass along the input. Both strips read the same plane of it.
+STAGE void multiply_strips(Projection step, Layouts layouts, Operands operands, Run run, TeamColumns own, Strip* first,
+                           Strip* second, local MatmulScratch* scratch) {
+  const Layout layout = layouts.first;
+  start_strip(layout, first);
+  if (layouts.both) start_strip(layouts.second, second);
   UNROLLED for (uint turn = 0; turn < STAGES - 1; ++turn) stage_turn(step, layout, operands, run, turn, scratch);
   ROLLED for (uint turn = 0; turn * TURN_CELLS < layout.cells; ++turn) {
     wait_for_copies(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);
     stage_turn(step, layout, operands, run, turn + STAGES - 1, scratch);
-    multiply_turn(strips, count, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, packed, sums);
+    multiply_turn(layouts, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, first, second);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // When fanning in, each pair is a column of the output. All loads come before the first store, so that they overlap.
-STAGE void finish_tile(Projection step, Operands operands, Output out, uint wanted_tile, TeamColumns own, Sums* sums,
-                       const Sums* ups, local MatmulScratch* scratch) {
+STAGE void finish_tile(Projection step, Operands operands, Output out, uint wanted_tile, TeamColumns own, float4* sums,
+                       const float4* ups, local MatmulScratch* scratch) {
   const uint tile = min(wanted_tile, operands.tiles - 1);
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
     const uint i = own.first + team_column(c);
     if (tile == wanted_tile) {
-      sums->columns[c] = finish_rows(step, operands, out, scratch->pairs[i], operands.first_tile + tile,
-                                     scratch->factors[i], sums->columns[c], ups->columns[c]);
+      sums[c] = finish_rows(step, operands, out, scratch->pairs[i], operands.first_tile + tile, scratch->factors[i],
+                            sums[c], step.gated ? ups[c] : (float4)0);
     }
   }
   // The sums move up by one each turn. Indexing them in a loop that stays rolled would move them out of registers.
   LANES_LOOP for (uint c = 0; c < COLUMNS; ++c) {
     const uint pair = scratch->pairs[own.first + team_column(c)];
     emit(out, step.routing.fans_in ? pair : column_of(step, pair),
-         output_block(step, operands, out, rank_of(step, pair), tile), sums->columns[0],
+         output_block(step, operands, out, rank_of(step, pair), tile), sums[0],
          tile == wanted_tile && team_column(c) < own.wanted, &scratch->lanes);
-    UNROLLED for (uint i = 1; i < COLUMNS; ++i) sums->columns[i - 1] = sums->columns[i];
+    UNROLLED for (uint i = 1; i < COLUMNS; ++i) sums[i - 1] = sums[i];
   }
 }
 
@@ -128,22 +129,21 @@ STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Outpu
   const TeamColumns own = {first_column,
                            step.routing.experts ? run.count - min(run.count, first_column) : TEAM_COLUMNS};
 
-  Strip strips[STRIPS];
-  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
-    const bool is_up = step.gated && s == 1;
-    strips[s].layout = is_up ? step.second : step.first;
-    strips[s].weights = strip_of(strips[s].layout, operands, is_up ? operands.segment_at.y : operands.segment_at.x,
-                                 run.expert, min(tile + s % team_tiles, operands.tiles - 1));
+  const Layout second_layout = step.gated ? step.second : step.first;
+  const uint last_tile = operands.tiles - 1;
+  Strip first, second;
+  first.weights = strip_of(step.first, operands, operands.segment_at.x, run.expert, min(tile, last_tile));
+  second.weights = strip_of(second_layout, operands, step.gated ? operands.segment_at.y : operands.segment_at.x,
+                            run.expert, min(tile + team_tiles - 1, last_tile));
+  const Layouts layouts = {step.first, second_layout,
+                           STRIPS == 2 && PAIRS_STRIPS && step.first.quantized == second_layout.quantized};
+  multiply_strips(step, layouts, operands, run, own, &first, &second, scratch);
+  if (STRIPS == 2 && !layouts.both) {
+    const Layouts rest = {second_layout};
+    multiply_strips(step, rest, operands, run, own, &second, &first, scratch);
   }
-  Sums sums[STRIPS];
-  const bool together = PAIRS_STRIPS && strips[0].layout.quantized == strips[STRIPS - 1].layout.quantized;
-  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
-    if (s == 0 || !together)
-      multiply_strips(step, operands, run, strips + s, together ? STRIPS : 1, own, sums + s, scratch);
-  }
-  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
-    if (s < team_tiles) finish_tile(step, operands, out, tile + s, own, sums + s, sums + STRIPS - 1, scratch);
-  }
+  finish_tile(step, operands, out, tile, own, first.sums, second.sums, scratch);
+  if (team_tiles == 2) finish_tile(step, operands, out, tile + 1, own, second.sums, first.sums, scratch);
 }
 
 #ifndef STAGES_ONLY

@@ -14,14 +14,19 @@ typedef struct {
   uint4 vectors[CELL_VECTORS][GROUP_COLUMNS * TURN_CELLS + 2];
 } Staged;
 
+// A thread's way along one strip. It is never in an array or with its layout, or compilers lose the constants.
 typedef struct {
-  Layout layout;
   global const uint4* weights;
+  PackedCell packed;  // loaded ahead
+  float4 sums[COLUMNS];
 } Strip;
 
+// Of the one or two strips that a pass takes.
 typedef struct {
-  float4 columns[COLUMNS];
-} Sums;
+  Layout first;
+  Layout second;
+  bool both;
+} Layouts;
 
 // Of the group's columns, those that a team works on. Only the first `wanted` count.
 typedef struct {

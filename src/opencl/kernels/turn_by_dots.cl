@@ -12,24 +12,24 @@ INLINE Plane input_plane(Projection step, Layout layout) {
 // Of the team's columns, the one that this thread's sums `c` belong to.
 INLINE uint team_column(uint c) { return c; }
 
-INLINE void load_first_cell(Strip strip, PackedCell* packed) {
-  load_cell(strip.layout, strip.weights, 0, lane_index(), packed);
+INLINE void load_first_cell(Layout layout, Strip* strip) {
+  load_cell(layout, strip->weights, 0, lane_index(), &strip->packed);
 }
 
-// `packed` holds the turn's first cell, and is left with the next turn's. It takes one strip at a time.
-INLINE void multiply_turn(const Strip* strips, uint count, uint first_cell, local const Staged* staged, TeamColumns own,
-                          PackedCell* packed, Sums* sums) {
-  const Layout layout = strips->layout;
+// `strip` holds the turn's first cell, and is left with the next turn's.
+INLINE void multiply_turn(Layouts layouts, uint first_cell, local const Staged* staged, TeamColumns own, Strip* strip,
+                          Strip* unused) {
+  const Layout layout = layouts.first;
   if (own.wanted == 0) return;
   ROLLED for (uint i = 0; i < min((uint)TURN_CELLS, layout.cells - first_cell); ++i) {
     Cell cell;
-    decode_cell(layout, packed, &cell);
-    load_cell(layout, strips->weights, min(first_cell + i + 1, layout.cells - 1), lane_index(), packed);
+    decode_cell(layout, &strip->packed, &cell);
+    load_cell(layout, strip->weights, min(first_cell + i + 1, layout.cells - 1), lane_index(), &strip->packed);
     UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
       const uint at = (own.first + c) * TURN_CELLS + i;
       const InputCell x = {staged->vectors[0][at], staged->vectors[1][at],
                            layout.quantized ? staged->vectors[CELL_VECTORS - 1][at] : (uint4)0};
-      sums->columns[c] = multiply_cell(layout, &cell, x, sums->columns[c]);
+      strip->sums[c] = multiply_cell(layout, &cell, x, strip->sums[c]);
     }
   }
 }

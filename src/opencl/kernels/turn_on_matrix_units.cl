@@ -27,13 +27,27 @@ INLINE Plane input_plane(Projection step, Layout layout) {
 // Of the team's columns, the one that this thread's sums `c` belong to.
 INLINE uint team_column(uint c) { return c / 2 * 8 + thread_index() % 4 * 2 + c % 2; }
 
-INLINE void load_turn(Strip strip, uint first_cell, PackedCell* packed) {
-  load_cell(strip.layout, strip.weights, min(first_cell + thread_index() % 4, strip.layout.cells - 1), lane_index(),
-            packed);
+INLINE void load_turn(Layout layout, uint first_cell, Strip* strip) {
+  load_cell(layout, strip->weights, min(first_cell + thread_index() % 4, layout.cells - 1), lane_index(),
+            &strip->packed);
 }
 
-INLINE void load_first_cell(Strip strip, PackedCell* packed) {
-  if (XAHEAD) load_turn(strip, 0, packed);
+INLINE void load_first_cell(Layout layout, Strip* strip) {
+  if (XAHEAD) load_turn(layout, 0, strip);
+}
+
+// Decodes this turn's cell, and starts to load the next. A cell past the strip's end is zero.
+INLINE void take_cell(Layout layout, uint first_cell, Strip* strip, Cell* cell) {
+  if (!XAHEAD) load_turn(layout, first_cell, strip);
+  decode_cell(layout, &strip->packed, cell);
+  if (XAHEAD) load_turn(layout, first_cell + TURN_CELLS, strip);
+#if XDIST
+  fetch_cell_ahead(layout, strip->weights, min(first_cell + XDIST * TURN_CELLS + thread_index() % 4, layout.cells - 1),
+                   lane_index());
+#endif
+  if (layout.cells % TURN_CELLS != 0 && first_cell + thread_index() % 4 >= layout.cells) {
+    cell->scales[0] = cell->scales[1] = cell->offsets[0] = cell->offsets[1] = 0;
+  }
 }
 
 // The code that counts as zero. With offsets it is the middle one, or rounding would weigh on two large terms.
@@ -51,52 +65,54 @@ INLINE uint scale_codes(Layout layout, uint codes, uint scale, uint offset) {
   return fma_bfloats(fma_bfloats(raised, BOTH_HALVES(BFLOAT_ONE), lowering), scale, offset);
 }
 
-// One row's two words for step `q` of the matrix units. A cell past the strip's end is zero.
-INLINE uint2 row_terms(Layout layout, const Cell* cell, uint row, uint q, bool exists) {
-  if (!layout.quantized) return (uint2)(cell->words[row][2 * q], cell->words[row][2 * q + 1]);
-  const float scale = exists ? of_four(cell->scales[q / 4], row) : 0.0f;
-  const float offset = exists ? fma(scale, (float)middle_code(layout), of_four(cell->offsets[q / 4], row)) : 0.0f;
-  const uint scales = narrow_to_bfloats(scale, scale);
-  const uint offsets = has_offsets(layout) ? narrow_to_bfloats(offset, offset) : BOTH_HALVES(BFLOAT_MINUS_ZERO);
-  const uint codes = cell->words[row][q];
-  return (uint2)(scale_codes(layout, codes, scales, offsets), scale_codes(layout, codes >> 8, scales, offsets));
+// The terms of four rows that meet one vector of the input, which is two steps of the matrix units.
+typedef struct {
+  uint2 steps[2][4];
+} RowTerms;
+
+INLINE void make_terms(Layout layout, const Cell* cell, uint vector, RowTerms* terms) {
+  UNROLLED for (uint i = 0; i < 8; ++i) {
+    const uint row = i % 4;
+    const uint q = 2 * vector + i / 4;
+    if (layout.quantized) {
+      const float scale = of_four(cell->scales[q / 4], row);
+      const float offset = fma(scale, (float)middle_code(layout), of_four(cell->offsets[q / 4], row));
+      const uint scales = narrow_to_bfloats(scale, scale);
+      const uint offsets = has_offsets(layout) ? narrow_to_bfloats(offset, offset) : BOTH_HALVES(BFLOAT_MINUS_ZERO);
+      const uint codes = cell->words[row][q];
+      terms->steps[i / 4][row] =
+          (uint2)(scale_codes(layout, codes, scales, offsets), scale_codes(layout, codes >> 8, scales, offsets));
+    } else {
+      terms->steps[i / 4][row] = (uint2)(cell->words[row][2 * q % 8], cell->words[row][2 * q % 8 + 1]);
+    }
+  }
 }
 
-// `packed` holds this turn's cell of each of `count` strips, and is left with the next turn's.
-INLINE void multiply_turn(const Strip* strips, uint count, uint first_cell, local const Staged* staged, TeamColumns own,
-                          PackedCell* packed, Sums* sums) {
-  const Layout first = strips->layout;
-  const Terms terms = first.quantized ? TERMS_BFLOAT : TERMS_FLOAT;
-  const bool exists = first.cells % TURN_CELLS == 0 || first_cell + thread_index() % 4 < first.cells;
-  Cell cells[STRIPS];
-  UNROLLED for (uint s = 0; s < STRIPS; ++s) {
-    if (s >= count) continue;
-    if (!XAHEAD) load_turn(strips[s], first_cell, &packed[s]);
-    decode_cell(strips[s].layout, &packed[s], &cells[s]);
-    if (XAHEAD) load_turn(strips[s], first_cell + TURN_CELLS, &packed[s]);
-#if XDIST
-    fetch_cell_ahead(strips[s].layout, strips[s].weights,
-                     min(first_cell + XDIST * TURN_CELLS + thread_index() % 4, first.cells - 1), lane_index());
-#endif
+INLINE void multiply_vector(Layouts layouts, const Cell* first_cell, const Cell* second_cell, uint vector,
+                            local const Staged* staged, TeamColumns own, Strip* first, Strip* second) {
+  const Terms kind = layouts.first.quantized ? TERMS_BFLOAT : TERMS_FLOAT;
+  RowTerms a, b;
+  make_terms(layouts.first, first_cell, vector, &a);
+  if (layouts.both) make_terms(layouts.second, second_cell, vector, &b);
+  UNROLLED for (uint c = 0; c < COLUMNS; c += 2) {
+    if (c >= XGRAIN && c / XGRAIN * XGRAIN * 4 >= own.wanted) continue;
+    const uint4 x = staged->vectors[vector][(own.first + 4 * c) * TURN_CELLS + thread_index() % TEAM_SIZE];
+    multiply_four_rows(kind, a.steps[0], x.xy, first->sums + c, first->sums + c + 1);
+    if (layouts.both) multiply_four_rows(kind, b.steps[0], x.xy, second->sums + c, second->sums + c + 1);
+    multiply_four_rows(kind, a.steps[1], x.zw, first->sums + c, first->sums + c + 1);
+    if (layouts.both) multiply_four_rows(kind, b.steps[1], x.zw, second->sums + c, second->sums + c + 1);
   }
+}
 
-  UNROLLED for (uint v = 0; v < CELL_VECTORS; ++v) {
-    if (v >= 2 && !first.quantized) continue;
-    uint2 rows[STRIPS][2][4];
-    UNROLLED for (uint i = 0; i < 8 * STRIPS; ++i) {
-      const uint s = i / 8;
-      if (s < count)
-        rows[s][i / 4 % 2][i % 4] = row_terms(strips[s].layout, &cells[s], i % 4, 2 * v + i / 4 % 2, exists);
-    }
-    UNROLLED for (uint c = 0; c < COLUMNS; c += 2) {
-      if (c / XGRAIN * XGRAIN * 4 >= own.wanted) break;
-      const uint4 x = staged->vectors[v][(own.first + 4 * c) * TURN_CELLS + thread_index() % TEAM_SIZE];
-      UNROLLED for (uint i = 0; i < 2 * STRIPS; ++i) {
-        const uint s = i % STRIPS;
-        const uint h = i / STRIPS;
-        if (s < count)
-          multiply_four_rows(terms, rows[s][h], h ? x.zw : x.xy, &sums[s].columns[c], &sums[s].columns[c + 1]);
-      }
-    }
-  }
+// The vectors are written out, because compilers find their loop too large to unroll.
+INLINE void multiply_turn(Layouts layouts, uint first_cell, local const Staged* staged, TeamColumns own, Strip* first,
+                          Strip* second) {
+  Cell a, b;
+  take_cell(layouts.first, first_cell, first, &a);
+  if (layouts.both) take_cell(layouts.second, first_cell, second, &b);
+  multiply_vector(layouts, &a, &b, 0, staged, own, first, second);
+  multiply_vector(layouts, &a, &b, 1, staged, own, first, second);
+  if (!layouts.first.quantized) return;
+  multiply_vector(layouts, &a, &b, 2, staged, own, first, second);
+  multiply_vector(layouts, &a, &b, 3, staged, own, first, second);
 }
