@@ -49,7 +49,7 @@ STAGE void choose_experts(Routing routing, global const float4* all_scores, uint
     int4 beaten = 0;
     _Pragma("unroll 8") for (uint quad = thread_index() % sharers; quad < quads; quad += sharers) {
       const uint4 keys = scratch->keys[quad];
-      beaten -= (keys > own) | ((keys == own) & (4 * quad + (uint4)(0, 1, 2, 3) < expert));
+      beaten += select((int4)0, (int4)1, (keys > own) | ((keys == own) & (4 * quad + (uint4)(0, 1, 2, 3) < expert)));
     }
     const uint rank = (uint)lanes_sum((float)(beaten.x + beaten.y + beaten.z + beaten.w), sharers, lanes);
     if (expert < routing.experts && rank < routing.used && thread_index() % sharers == 0)
