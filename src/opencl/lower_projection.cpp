@@ -60,13 +60,16 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
   const uint32_t tiles = segments.back().first_tile + segments.back().tiles - first_tile;
   std::array<uint32_t, 4> offsets{};
   std::array<uint32_t, 4> first_tiles{};
+  const auto layout_of = [&](const Segment& segment) {
+    return describe(PackedLayout(segment.format, step.parts.front().weights.row_length));
+  };
   Initializer constants;
   for (size_t i = 0; i < segments.size(); ++i) {
     offsets.at(i) = static_cast<uint32_t>(segments[i].offset / 16);
     first_tiles.at(i) = segments[i].first_tile - first_tile;
-    constants.set(kSegmentFields.at(i),
-                  describe(PackedLayout(segments[i].format, step.parts.front().weights.row_length)));
+    constants.set(kSegmentFields.at(i), layout_of(segments[i]));
   }
+  if (role_ == Role::prefill && !is_gated(step)) constants.set("second", layout_of(segments.front()));
   const Buffer& bias = on_.weights.of(index).bias;
   constants.set("input_length", on_.model.widths[step.input])
       .set("encoding", describe(encodings_.at(index)))
@@ -89,10 +92,13 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
 void Lowering::add_matvec(size_t index, const Projection& step, const Piece& piece) {
   const Tuning& tuning = on_.tuning;
   const uint32_t units = on_.device.profile().compute_units;
-  const uint32_t unit_tiles = divide_up(blocks_of(on_.model.widths[step.output]), units);
+  const uint32_t tiles = blocks_of(on_.model.widths[step.output]);
+  const bool whole_tiles = step.routing || !needs_of(on_.model, step.output, index + 1, SIZE_MAX).encoded_for.empty();
+  const uint32_t row_parts = whole_tiles ? 1 : std::clamp(std::bit_floor(units / tiles), 1U, tuning.matvec_row_parts);
+  const uint32_t unit_tiles = divide_up(tiles, units);
   const PackedLayout layout(step.parts.front().weights.format, step.parts.front().weights.row_length);
   const uint32_t cells = layout.cells * fan_of(step, Fan::in);
-  const uint32_t slice_threads = is_gated(step) ? 2 * kLanes : kLanes;
+  const uint32_t slice_threads = (is_gated(step) ? 2 : 1) * kLanes / row_parts;
   const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(cells) * slice_threads);
   const uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
 
@@ -104,13 +110,13 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
 
   ProgramSpec program("matvec", group);
   if (columns == 1) program.registers = std::min(kUnitRegisters / unit_threads, program.registers);
-  program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight);
+  program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight).define("ROW_PARTS", row_parts);
   Launch launch = projection_launch(index, step, piece, piece.segments, program);
   const steps::Value scores = step.routing.value_or(steps::Routing()).scores;
   launch.arguments.insert(launch.arguments.end(),
                           {&on_.workspace.values[scores], &on_.workspace.routings[scores].choices});
-  launch.grid = [columns, tiles = piece.tiles, ranks = fan_of(step, Fan::out)](const BatchShape& shape) {
-    return Grid{divide_up(shape.columns, columns), tiles, ranks};
+  launch.grid = [columns, groups = piece.tiles, shares = fan_of(step, Fan::out) * row_parts](const BatchShape& shape) {
+    return Grid{divide_up(shape.columns, columns), groups, shares};
   };
   push_with_output(index, std::move(launch));
 }

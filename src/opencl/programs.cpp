@@ -11,9 +11,12 @@ Programs::Programs(const Device& device, const std::filesystem::path& cache_fold
   if (!cache_folder.empty()) cache_.emplace(cache_folder / "programs");
 }
 
-void Programs::log(std::string_view line) const {
+void Programs::log(std::string_view lines) const {
   const std::scoped_lock lock(log_mutex_);
-  log_(LogLevel::detail, line);
+  for (size_t start = 0, end = 0; start < lines.size(); start = end + 1) {
+    end = std::min(lines.find('\n', start), lines.size());
+    if (end > start) log_(LogLevel::detail, lines.substr(start, end - start));
+  }
 }
 
 Owned<cl_program> Programs::load(const std::string& key, const std::string& options) const {
@@ -51,12 +54,8 @@ Owned<cl_program> Programs::compile(const ProgramSpec& spec, std::string_view co
   Owned<cl_program> program =
       create("take a kernel", api().clCreateProgramWithSource, device_.context(), 1, &text, nullptr);
   const cl_int status = api().clBuildProgram(program.get(), 1, &profile.id, options.c_str(), nullptr, nullptr);
-  log(fmt::format("compiled {} for groups of {}", spec.kernel, spec.group_size));
   const auto report = query<std::string>(api().clGetProgramBuildInfo, program.get(), profile.id, CL_PROGRAM_BUILD_LOG);
-  for (size_t start = 0, end = 0; start < report.size(); start = end + 1) {
-    end = std::min(report.find('\n', start), report.size());
-    if (end > start) log("  " + report.substr(start, end - start));
-  }
+  log(fmt::format("compiled {} for groups of {}\n{}", spec.kernel, spec.group_size, report));
   if (status == CL_BUILD_PROGRAM_FAILURE) {
     fail("the driver of {} could not compile the kernel {}: try --features baseline; --verbose shows its report",
          profile.name, spec.kernel);

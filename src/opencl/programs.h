@@ -30,7 +30,7 @@ class Programs {
  private:
   [[nodiscard]] Owned<cl_program> load(const std::string& key, const std::string& options) const;
   void store(const std::string& key, cl_program program) const;
-  void log(std::string_view line) const;
+  void log(std::string_view lines) const;
 
   const Device& device_;
   std::optional<ProgramCache> cache_;

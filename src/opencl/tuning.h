@@ -22,8 +22,9 @@ struct Tuning {
   uint32_t unit_threads = 0;  // that keep one compute unit busy
 
   uint32_t matvec_smallest_group = 0;
-  uint32_t matvec_columns = 0;  // of a group; wider batches take several groups
-  uint32_t unit_vectors = 0;    // of weights, 16 bytes each, that a compute unit should have in flight
+  uint32_t matvec_columns = 0;    // of a group; wider batches take several groups
+  uint32_t matvec_row_parts = 0;  // that a tile is cut into at most, where units would be idle
+  uint32_t unit_vectors = 0;      // of weights, 16 bytes each, that a compute unit should have in flight
 
   MatmulTuning matmul;
 

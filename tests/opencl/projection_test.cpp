@@ -129,9 +129,10 @@ TEST_F(Projections, WeightsSplitOverBuffersGiveTheSameBits) {
   EXPECT_TRUE(split.agrees(Role::prefill, columns, kInt8Noise));
 }
 
-TEST_F(Projections, GroupsOf64AreEnough) {
+TEST_F(Projections, ManyUnitsWithGroupsOf64ShareFewTiles) {
   opencl::BackendOptions options = test_options();
   options.profile.is_gpu = true;
+  options.profile.compute_units = 100;
   options.profile.largest_group = 64;
   steps::Model model = reading_exact(704);
   append(model, Projection{.parts = {{random.matrix(Format::q4_0, 129, 704)}}}, 129);

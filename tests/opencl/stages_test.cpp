@@ -61,7 +61,7 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
   ProgramSpec spec("chain", 64);
   define_formats(spec, false);
   define_routing(spec, std::get<Projection>(model.steps[1].operation));
-  spec.define("COLUMNS", 1).define("CELLS_IN_FLIGHT", 1);
+  spec.define("COLUMNS", 1).define("CELLS_IN_FLIGHT", 1).define("ROW_PARTS", 1);
   spec.define("FIRST", constants_of(model.steps[1])).define("SECOND", constants_of(model.steps[2]));
   const Owned<cl_program> program = Programs(device, {}, ignore_log).compile(spec, kChain);
   const Owned<cl_kernel> kernel = create("make a kernel", api().clCreateKernel, program.get(), "chain");

@@ -63,13 +63,14 @@ INLINE void emit(Output out, uint column, uint block, float4 values, bool active
   const Encoding encoding = out.needs.encoding;
   const uint lane = lane_index();
   const uint quad = block * 8 + lane;
+  const float4 gains = out.needs.gains && active ? out.gains[quad] : (float4)1;
   if (out.needs.values && active) out.values[column * out.blocks * 8 + quad] = values;
   if (!encoding.codes && !encoding.bfloats && !encoding.floats) return;
 
   global uint4* encoded = out.encoded + column * encoded_size(encoding, out.blocks);
   global uint* header = (global uint*)(encoded + block);
   const float squares = lanes_sum(dot_add(values, values, 0), 8, lanes);
-  if (out.needs.gains && active) values *= out.gains[quad];
+  values *= gains;
   if (encoding.floats && active) encoded[floats_at(encoding, out.blocks) + quad] = as_uint4(values);
 #if HAS_MATRIX_UNITS
   if (encoding.bfloats && active) {

@@ -183,7 +183,10 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
 
   ROLLED for (uint h = 0; h < GROUP_HEADS; ++h) {
     const State state = merge_slices(step, states[0], scratch);
-    UNROLLED for (uint i = 1; i < GROUP_HEADS; ++i) states[i - 1] = states[i];
+    UNROLLED for (uint i = 1; i < GROUP_HEADS; ++i) {
+      const SliceState later = {states[i].top, states[i].total, states[i].low, states[i].high};
+      states[i - 1] = later;
+    }
     if (emits) {
       emit_state(step, out, index, first_head + h, state, &scratch->lanes);
     } else if (thread_index() < state_quads(step)) {

@@ -77,25 +77,26 @@ INLINE float2 prepare_pair(Attention step, Sources sources, uint column, uint po
   const uint2 places = turned && step.pairs_across_halves ? (uint2)(pair, pair + step.turned_pairs)
                        : exists                           ? (uint2)(2 * pair, 2 * pair + 1)
                                                           : (uint2)0;
+  // All loads come first, so that their waits overlap.
   float2 x = (float2)(raw[places.x], raw[places.y]);
+  const uint2 turn = turned ? sources.turns[pair] : (uint2)0;
   if (step.normed) {
-    global const float* gains = sources.gains + (head < step.heads ? 0 : step.head_size);
+    global const float* head_gains = sources.gains + (head < step.heads ? 0 : step.head_size);
+    const float2 gains = (float2)(head_gains[places.x], head_gains[places.y]);
     float squares = 0;
-    for (uint quad = thread_index() % 8; quad < step.head_size / 4; quad += 8) {
-      const float4 values = ((global const float4*)raw)[quad];
+    UNROLLED for (uint first = 0; first < LARGEST_HEAD / 4; first += 8) {
+      const uint quad = first + lane_index();
+      const float4 values = quad < step.head_size / 4 ? ((global const float4*)raw)[quad] : (float4)0;
       squares = dot_add(values, values, squares);
     }
     const float factor = rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.head_size) + step.epsilon);
-    if (!is_value) x *= factor * (float2)(gains[places.x], gains[places.y]);
+    x *= is_value ? (float2)1 : factor * gains;
   }
-  if (turned) {
-    // Whole turns drop out of the fixed-point product, so the angle is as exact at any position.
-    const uint2 turn = sources.turns[pair];
-    const float half_turns = (float)as_int(position * turn.y + mul_hi(position, turn.x)) * 0x1p-31f;
-    const float cosine = step.magnitude * cospi(half_turns);
-    const float sine = step.magnitude * sinpi(half_turns);
-    x = (float2)(fma(x.x, cosine, -x.y * sine), fma(x.x, sine, x.y * cosine));
-  }
+  // Whole turns drop out of the fixed-point product, so the angle is as exact at any position.
+  const float half_turns = (float)as_int(position * turn.y + mul_hi(position, turn.x)) * 0x1p-31f;
+  const float cosine = step.magnitude * cospi(half_turns);
+  const float sine = step.magnitude * sinpi(half_turns);
+  if (turned) x = (float2)(fma(x.x, cosine, -x.y * sine), fma(x.x, sine, x.y * cosine));
   return !exists ? (float2)0 : head < step.heads ? x * step.score_scale : x;
 }
 

@@ -3,7 +3,7 @@
 #include "column.cl"
 #include "formats.cl"
 
-// Selects where it could index, which would move the cell out of registers.
+// Masks where it could index, which would move the cell out of registers.
 INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_row, uint quad) {
   const uint row = strip_row % 4;
   PackedCell packed;
@@ -15,8 +15,8 @@ INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_ro
   UNROLLED for (uint r = 0; r < 4; ++r) {
     UNROLLED for (uint q = 0; q < 8; ++q) {
       const uint* w = cell.words[r] + q / 4 * 4;
-      if (layout.quantized && r == row && q == quad % 8) words.x = cell.words[r][q];
-      if (!layout.quantized && r == row && q == quad % 2 * 4) words = (uint4)(w[0], w[1], w[2], w[3]);
+      const uint mask = r == row && q == (layout.quantized ? quad % 8 : quad % 2 * 4) ? ~0u : 0;
+      words |= mask & (layout.quantized ? (uint4)cell.words[r][q] : (uint4)(w[0], w[1], w[2], w[3]));
     }
   }
   if (!layout.quantized) return as_float4(words);

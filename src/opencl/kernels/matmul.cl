@@ -1,7 +1,8 @@
 // The prefill skeleton: a work-group multiplies some tiles of one segment with GROUP_COLUMNS columns.
 //
 // Columns pass through a ring of STAGES turns in local memory, and weights go straight to registers. A team takes a
-// tile's gate and up strips, or else STRIPS tiles. With experts, the columns are one run of the sorted pairs.
+// tile's gate and up strips, or else STRIPS tiles, and then the second layout repeats the first. With experts, the
+// columns are one run of the sorted pairs.
 #include "turn.cl"
 #if MATRIX_UNITS
 #include "turn_on_matrix_units.cl"
@@ -78,17 +79,16 @@ INLINE void start_strip(Layout layout, Strip* strip) {
 }
 
 // One pass along the input. Both strips read the same plane of it.
-STAGE void multiply_strips(Projection step, Layouts layouts, Operands operands, Run run, TeamColumns own, Strip* first,
-                           Strip* second, local MatmulScratch* scratch) {
-  const Layout layout = layouts.first;
+STAGE void multiply_strips(Projection step, LAYOUT_PARAMETERS, Operands operands, Run run, TeamColumns own,
+                           Strip* first, Strip* second, local MatmulScratch* scratch) {
   start_strip(layout, first);
-  if (layouts.both) start_strip(layouts.second, second);
+  if (both) start_strip(second_layout, second);
   UNROLLED for (uint turn = 0; turn < STAGES - 1; ++turn) stage_turn(step, layout, operands, run, turn, scratch);
   ROLLED for (uint turn = 0; turn * TURN_CELLS < layout.cells; ++turn) {
     wait_for_copies(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);
     stage_turn(step, layout, operands, run, turn + STAGES - 1, scratch);
-    multiply_turn(layouts, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, first, second);
+    multiply_turn(LAYOUT_ARGUMENTS, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, first, second);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -129,19 +129,15 @@ STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Outpu
   const TeamColumns own = {first_column,
                            step.routing.experts ? run.count - min(run.count, first_column) : TEAM_COLUMNS};
 
-  const Layout second_layout = step.gated ? step.second : step.first;
   const uint last_tile = operands.tiles - 1;
   Strip first, second;
   first.weights = strip_of(step.first, operands, operands.segment_at.x, run.expert, min(tile, last_tile));
-  second.weights = strip_of(second_layout, operands, step.gated ? operands.segment_at.y : operands.segment_at.x,
+  second.weights = strip_of(step.second, operands, step.gated ? operands.segment_at.y : operands.segment_at.x,
                             run.expert, min(tile + team_tiles - 1, last_tile));
-  const Layouts layouts = {step.first, second_layout,
-                           STRIPS == 2 && PAIRS_STRIPS && step.first.quantized == second_layout.quantized};
-  multiply_strips(step, layouts, operands, run, own, &first, &second, scratch);
-  if (STRIPS == 2 && !layouts.both) {
-    const Layouts rest = {second_layout};
-    multiply_strips(step, rest, operands, run, own, &second, &first, scratch);
-  }
+  const bool both = STRIPS == 2 && PAIRS_STRIPS && step.first.quantized == step.second.quantized;
+  multiply_strips(step, step.first, step.second, both, operands, run, own, &first, &second, scratch);
+  if (STRIPS == 2 && !both)
+    multiply_strips(step, step.second, step.second, false, operands, run, own, &second, &first, scratch);
   finish_tile(step, operands, out, tile, own, first.sums, second.sums, scratch);
   if (team_tiles == 2) finish_tile(step, operands, out, tile + 1, own, second.sums, first.sums, scratch);
 }

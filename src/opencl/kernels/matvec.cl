@@ -4,11 +4,15 @@
 // slices take each matrix. The slices' sums are added in RUNS runs and then across the runs, so the order of
 // additions depends on GROUP_SIZE alone.
 //
+// A matrix with few tiles, whose result is not encoded, can share each tile's rows among ROW_PARTS groups. Their
+// slices are then narrower, and more.
+//
 // With experts a group takes one column. Fanning out, it makes the choice itself, which is quicker than a launch, and
 // takes the expert of one rank. Fanning in, it takes the chosen experts' strips as one long strip.
 #include "projection.cl"
 
 #define SLICES (GROUP_SIZE / 8)
+#define PART_LANES (8 / ROW_PARTS)
 #define RUNS (SLICES < 8 ? SLICES : 8)
 
 typedef struct {
@@ -29,6 +33,7 @@ INLINE InputCell load_input(Projection step, Layout layout, global const uint4* 
 // Which weights a group reads, and for which columns.
 typedef struct {
   uint tile;
+  uint row_part;
   uint first_column;
   uint expert;                   // when fanning out
   global const Choice* choices;  // of the column, when fanning in
@@ -37,17 +42,26 @@ typedef struct {
 INLINE void multiply_slice(Projection step, Layout layout, Operands operands, uint segment_at, uint strip_index,
                            Task task, float4* sums) {
   const uint cells = layout.cells * (step.routing.fans_in ? step.routing.used : 1);
-  const uint slices = step.gated ? SLICES / 2 : SLICES;
+  const uint slices = GROUP_SIZE / PART_LANES / (step.gated ? 2 : 1);
+  const uint lane = task.row_part * PART_LANES + thread_index() % PART_LANES;
   const uint stride = slices * CELLS_IN_FLIGHT;
   const bool ragged = cells % stride != 0;
-  ROLLED for (uint first = thread_index() / 8 % slices; first < cells; first += stride) {
+  ROLLED for (uint first = thread_index() / PART_LANES % slices; first < cells; first += stride) {
     // Cells past the end are multiplied by zero: a branch would keep their loads from being issued together.
     PackedCell packed[CELLS_IN_FLIGHT];
     UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
       const uint index = ragged && first + i * slices >= cells ? first : first + i * slices;
       const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
       load_cell(layout, strip_of(layout, operands, segment_at, expert, strip_index),
-                step.routing.fans_in ? index % layout.cells : index, lane_index(), &packed[i]);
+                step.routing.fans_in ? index % layout.cells : index, lane, &packed[i]);
+#if XA
+      const uint next = index + stride;
+      if (ROW_PARTS == 1 && cells > stride && next < cells) {
+        const uint later = step.routing.fans_in ? task.choices[next / layout.cells].expert : task.expert;
+        fetch_cell_ahead(layout, strip_of(layout, operands, segment_at, later, strip_index),
+                         step.routing.fans_in ? next % layout.cells : next, lane);
+      }
+#endif
     }
     UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
       const bool exists = !ragged || i == 0 || first + i * slices < cells;
@@ -79,12 +93,13 @@ INLINE void multiply_tile(Projection step, Operands operands, Task task, float4*
   }
 }
 
-// `scores`, `choices` and `rank` count only with experts.
+// `scores` and `choices` count only with experts. `share` is the rank when fanning out, and otherwise the row part.
 STAGE void matvec_stage(Projection step, Operands operands, global const float4* scores, global Choice* choices,
-                        Output out, uint tile, uint first_column, uint rank, local MatvecScratch* scratch) {
+                        Output out, uint tile, uint first_column, uint share, local MatvecScratch* scratch) {
   const uint lane = lane_index();
   const uint slice = cluster_index();
   const bool finishes = slice < COLUMNS;
+  const uint rank = step.routing.fans_out ? share : 0;
   const uint own = slice % COLUMNS;
   const uint block = output_block(step, operands, out, rank, tile);
   if (finishes) {
@@ -94,7 +109,7 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
     if (step.adds_to_output) fetch_ahead(out.values + ((first_column + own) * out.blocks * 8 + quad));
   }
 
-  Task task = {tile, first_column, 0, choices + first_column * step.routing.used};
+  Task task = {tile, share % ROW_PARTS, first_column, 0, choices + first_column * step.routing.used};
   if (step.routing.fans_out) {
     choose_experts(step.routing, scores, first_column, &scratch->routing, &scratch->lanes);
     task.expert = scratch->routing.chosen[rank];
@@ -124,13 +139,15 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
   if (joins_lanes(finishes)) {
     float4 first = 0;
     float4 second = 0;
-    UNROLLED for (uint i = 0; i < RUNS / 2; ++i) {
-      first += scratch->runs[own][i][lane];
-      second += scratch->runs[own][RUNS / 2 + i][lane];
+    UNROLLED for (uint i = 0; i < RUNS / 2 * ROW_PARTS; ++i) {
+      const uint place = i % ROW_PARTS * PART_LANES + lane % PART_LANES;
+      first += scratch->runs[own][i / ROW_PARTS][place];
+      second += scratch->runs[own][RUNS / 2 + i / ROW_PARTS][place];
     }
+    const bool active = finishes && lane / PART_LANES == task.row_part;
     float4 values = step.gated ? first : first + second;
-    if (finishes) values = finish_rows(step, operands, out, first_column + own, block, factors, values, second);
-    emit(out, first_column + own, block, values, finishes, &scratch->lanes);
+    if (active) values = finish_rows(step, operands, out, first_column + own, block, factors, values, second);
+    emit(out, first_column + own, block, values, active, &scratch->lanes);
   }
 }
 

@@ -37,7 +37,7 @@ STAGE void choose_experts(Routing routing, global const float4* all_scores, uint
   for (uint quad = thread_index(); quad < quads; quad += GROUP_SIZE) {
     const float4 s = all_scores[column * ((routing.experts + 31) / 32 * 8) + quad];
     const uint4 keys = (uint4)(key_of(s.x), key_of(s.y), key_of(s.z), key_of(s.w));
-    scratch->keys[quad] = select((uint4)0, keys, 4 * quad + (uint4)(0, 1, 2, 3) < routing.experts);
+    scratch->keys[quad] = select((uint4)0, max(keys, (uint4)1), 4 * quad + (uint4)(0, 1, 2, 3) < routing.experts);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -45,11 +45,15 @@ STAGE void choose_experts(Routing routing, global const float4* all_scores, uint
   ROLLED for (uint done = 0; done < routing.experts * sharers; done += GROUP_SIZE) {
     const uint expert = (done + thread_index()) / sharers;
     if (!joins_lanes(expert < routing.experts)) continue;
-    const uint own = ((local const uint*)scratch->keys)[min(expert, routing.experts - 1)];
-    int4 beaten = 0;
-    _Pragma("unroll 8") for (uint quad = thread_index() % sharers; quad < quads; quad += sharers) {
-      const uint4 keys = scratch->keys[quad];
-      beaten += select((int4)0, (int4)1, (keys > own) | ((keys == own) & (4 * quad + (uint4)(0, 1, 2, 3) < expert)));
+    const uint place = min(expert, routing.experts - 1);
+    const uint own = ((local const uint*)scratch->keys)[place];
+    // Equal keys count if they come earlier: in whole quads by a lower bar, and in the expert's own quad one by one.
+    const int4 ties =
+        (scratch->keys[place / 4] == own) & ((uint4)(0, 1, 2, 3) < (thread_index() % sharers ? 0 : place % 4));
+    int4 beaten = select((int4)0, (int4)1, ties);
+    _Pragma("unroll 8") for (uint first = 0; first < quads; first += sharers) {
+      const uint quad = first + thread_index() % sharers;
+      if (quad < quads) beaten += select((int4)0, (int4)1, scratch->keys[quad] > own - (quad < place / 4));
     }
     const uint rank = (uint)lanes_sum((float)(beaten.x + beaten.y + beaten.z + beaten.w), sharers, lanes);
     if (expert < routing.experts && rank < routing.used && thread_index() % sharers == 0)

@@ -21,12 +21,9 @@ typedef struct {
   float4 sums[COLUMNS];
 } Strip;
 
-// Of the one or two strips that a pass takes.
-typedef struct {
-  Layout first;
-  Layout second;
-  bool both;
-} Layouts;
+// Of the one or two strips that a pass takes. In a struct they would be copied, and lost as constants too.
+#define LAYOUT_PARAMETERS Layout layout, Layout second_layout, bool both
+#define LAYOUT_ARGUMENTS layout, second_layout, both
 
 // Of the group's columns, those that a team works on. Only the first `wanted` count.
 typedef struct {

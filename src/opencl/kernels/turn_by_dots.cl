@@ -17,9 +17,8 @@ INLINE void load_first_cell(Layout layout, Strip* strip) {
 }
 
 // `strip` holds the turn's first cell, and is left with the next turn's.
-INLINE void multiply_turn(Layouts layouts, uint first_cell, local const Staged* staged, TeamColumns own, Strip* strip,
+INLINE void multiply_turn(LAYOUT_PARAMETERS, uint first_cell, local const Staged* staged, TeamColumns own, Strip* strip,
                           Strip* unused) {
-  const Layout layout = layouts.first;
   if (own.wanted == 0) return;
   ROLLED for (uint i = 0; i < min((uint)TURN_CELLS, layout.cells - first_cell); ++i) {
     Cell cell;

@@ -88,31 +88,31 @@ INLINE void make_terms(Layout layout, const Cell* cell, uint vector, RowTerms* t
   }
 }
 
-INLINE void multiply_vector(Layouts layouts, const Cell* first_cell, const Cell* second_cell, uint vector,
+INLINE void multiply_vector(LAYOUT_PARAMETERS, const Cell* first_cell, const Cell* second_cell, uint vector,
                             local const Staged* staged, TeamColumns own, Strip* first, Strip* second) {
-  const Terms kind = layouts.first.quantized ? TERMS_BFLOAT : TERMS_FLOAT;
+  const Terms kind = layout.quantized ? TERMS_BFLOAT : TERMS_FLOAT;
   RowTerms a, b;
-  make_terms(layouts.first, first_cell, vector, &a);
-  if (layouts.both) make_terms(layouts.second, second_cell, vector, &b);
+  make_terms(layout, first_cell, vector, &a);
+  if (both) make_terms(second_layout, second_cell, vector, &b);
   UNROLLED for (uint c = 0; c < COLUMNS; c += 2) {
     if (c >= XGRAIN && c / XGRAIN * XGRAIN * 4 >= own.wanted) continue;
     const uint4 x = staged->vectors[vector][(own.first + 4 * c) * TURN_CELLS + thread_index() % TEAM_SIZE];
     multiply_four_rows(kind, a.steps[0], x.xy, first->sums + c, first->sums + c + 1);
-    if (layouts.both) multiply_four_rows(kind, b.steps[0], x.xy, second->sums + c, second->sums + c + 1);
+    if (both) multiply_four_rows(kind, b.steps[0], x.xy, second->sums + c, second->sums + c + 1);
     multiply_four_rows(kind, a.steps[1], x.zw, first->sums + c, first->sums + c + 1);
-    if (layouts.both) multiply_four_rows(kind, b.steps[1], x.zw, second->sums + c, second->sums + c + 1);
+    if (both) multiply_four_rows(kind, b.steps[1], x.zw, second->sums + c, second->sums + c + 1);
   }
 }
 
 // The vectors are written out, because compilers find their loop too large to unroll.
-INLINE void multiply_turn(Layouts layouts, uint first_cell, local const Staged* staged, TeamColumns own, Strip* first,
+INLINE void multiply_turn(LAYOUT_PARAMETERS, uint first_cell, local const Staged* staged, TeamColumns own, Strip* first,
                           Strip* second) {
   Cell a, b;
-  take_cell(layouts.first, first_cell, first, &a);
-  if (layouts.both) take_cell(layouts.second, first_cell, second, &b);
-  multiply_vector(layouts, &a, &b, 0, staged, own, first, second);
-  multiply_vector(layouts, &a, &b, 1, staged, own, first, second);
-  if (!layouts.first.quantized) return;
-  multiply_vector(layouts, &a, &b, 2, staged, own, first, second);
-  multiply_vector(layouts, &a, &b, 3, staged, own, first, second);
+  take_cell(layout, first_cell, first, &a);
+  if (both) take_cell(second_layout, first_cell, second, &b);
+  multiply_vector(LAYOUT_ARGUMENTS, &a, &b, 0, staged, own, first, second);
+  multiply_vector(LAYOUT_ARGUMENTS, &a, &b, 1, staged, own, first, second);
+  if (!layout.quantized) return;
+  multiply_vector(LAYOUT_ARGUMENTS, &a, &b, 2, staged, own, first, second);
+  multiply_vector(LAYOUT_ARGUMENTS, &a, &b, 3, staged, own, first, second);
 }
