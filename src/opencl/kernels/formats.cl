@@ -83,13 +83,6 @@ INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint 
   packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
 }
 
-// The lanes share out the lines of 128 bytes.
-INLINE void fetch_cell_ahead(Layout layout, global const uint4* strip, uint cell, uint lane) {
-  fetch_ahead(strip + (cell * 8 + lane) * layout.low_words);
-  if (layout.high_words != 0) fetch_ahead(strip + (layout.high_at + (cell * 8 + lane) * layout.high_words));
-  if (layout.quantized) fetch_ahead(strip + (layout.scales_at + cell * 2 * layout.scale_bytes));
-}
-
 // Codes 4 * quad to 4 * quad + 3 of a row, from a plane of `bits` bits.
 INLINE uint plane_quad(const uint* words, uint bits, uint row, uint quad) {
   return words[row * bits + quad % bits] >> (quad / bits * bits) & ((1u << bits) - 1) * 0x01010101u;

@@ -54,14 +54,6 @@ INLINE void multiply_slice(Projection step, Layout layout, Operands operands, ui
       const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
       load_cell(layout, strip_of(layout, operands, segment_at, expert, strip_index),
                 step.routing.fans_in ? index % layout.cells : index, lane, &packed[i]);
-#if XA
-      const uint next = index + stride;
-      if (ROW_PARTS == 1 && cells > stride && next < cells) {
-        const uint later = step.routing.fans_in ? task.choices[next / layout.cells].expert : task.expert;
-        fetch_cell_ahead(layout, strip_of(layout, operands, segment_at, later, strip_index),
-                         step.routing.fans_in ? next % layout.cells : next, lane);
-      }
-#endif
     }
     UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
       const bool exists = !ragged || i == 0 || first + i * slices < cells;

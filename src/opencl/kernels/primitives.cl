@@ -11,7 +11,7 @@
 // A function that all of a work-group calls together. Its constants, group index and scratch memory are arguments.
 #define STAGE INLINE
 
-#if HAS_PTX && !XREQ
+#if HAS_PTX
 #define KERNEL kernel  // given a group size, NVIDIA's compiler ignores the limit on registers
 #elif HAS_SUB_GROUP_SHUFFLE
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), intel_reqd_sub_group_size(16)))
@@ -121,7 +121,7 @@ INLINE void start_copy(local uint4* to, global const uint4* from) {
 #endif
 
 // A hint that `address` will be read soon.
-INLINE void fetch_ahead(global const void* address) {
+INLINE void fetch_ahead(global const float4* address) {
 #if HAS_PTX_EXTRAS
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 #endif

@@ -5,12 +5,7 @@
 #include "turn.cl"
 
 #define PAIRS_STRIPS true
-#ifndef XAHEAD
-#define XAHEAD 1
-#endif
-#ifndef XGRAIN
-#define XGRAIN 4
-#endif
+#define SKIPPED_TOGETHER 4  // of a thread's columns, where a run is short
 
 #define BOTH_HALVES(bits) ((bits)*0x10001u)
 #define BFLOAT_128 0x4300u  // whose seven low bits count ones
@@ -32,19 +27,12 @@ INLINE void load_turn(Layout layout, uint first_cell, Strip* strip) {
             &strip->packed);
 }
 
-INLINE void load_first_cell(Layout layout, Strip* strip) {
-  if (XAHEAD) load_turn(layout, 0, strip);
-}
+INLINE void load_first_cell(Layout layout, Strip* strip) { load_turn(layout, 0, strip); }
 
 // Decodes this turn's cell, and starts to load the next. A cell past the strip's end is zero.
 INLINE void take_cell(Layout layout, uint first_cell, Strip* strip, Cell* cell) {
-  if (!XAHEAD) load_turn(layout, first_cell, strip);
   decode_cell(layout, &strip->packed, cell);
-  if (XAHEAD) load_turn(layout, first_cell + TURN_CELLS, strip);
-#if XDIST
-  fetch_cell_ahead(layout, strip->weights, min(first_cell + XDIST * TURN_CELLS + thread_index() % 4, layout.cells - 1),
-                   lane_index());
-#endif
+  load_turn(layout, first_cell + TURN_CELLS, strip);
   if (layout.cells % TURN_CELLS != 0 && first_cell + thread_index() % 4 >= layout.cells) {
     cell->scales[0] = cell->scales[1] = cell->offsets[0] = cell->offsets[1] = 0;
   }
@@ -95,7 +83,7 @@ INLINE void multiply_vector(LAYOUT_PARAMETERS, const Cell* first_cell, const Cel
   make_terms(layout, first_cell, vector, &a);
   if (both) make_terms(second_layout, second_cell, vector, &b);
   UNROLLED for (uint c = 0; c < COLUMNS; c += 2) {
-    if (c >= XGRAIN && c / XGRAIN * XGRAIN * 4 >= own.wanted) continue;
+    if (c >= SKIPPED_TOGETHER && c / SKIPPED_TOGETHER * SKIPPED_TOGETHER * 4 >= own.wanted) continue;
     const uint4 x = staged->vectors[vector][(own.first + 4 * c) * TURN_CELLS + thread_index() % TEAM_SIZE];
     multiply_four_rows(kind, a.steps[0], x.xy, first->sums + c, first->sums + c + 1);
     if (both) multiply_four_rows(kind, b.steps[0], x.xy, second->sums + c, second->sums + c + 1);
