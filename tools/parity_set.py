@@ -44,7 +44,7 @@ def pairwise(families: list[str], batches: list[int]) -> Iterator[Case]:
 def cases() -> Iterator[Case]:
     yield from pairwise(DENSE, [1, 5, 512])
     yield Case("llama-3.1-8b q4_0", "--length 1100 --prefill 1030")
-    yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --max-buffer 512K")
+    yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --max-buffer 1M")
     yield Case("llama-3.1-8b q4_0 --set last_ffn_gain=200", "-ub 1")
     yield Case("llama-3.1-8b q8_0 --set last_ffn_gain=200", "-ub 512")
     yield Case("qwen3-0.6b f16 --set rope_yarn=4 --set rope_original_context=64", "-ub 512")

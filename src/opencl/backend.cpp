@@ -28,23 +28,26 @@ struct PlanKey {
 // Prompts have plans for this many columns, four times as many, and so on.
 constexpr uint32_t kNarrowestPrefill = 32;
 
-// The most columns, as a power of two, for which all that steps [first, end) write fits in buffers.
-uint32_t columns_that_fit(const steps::Model& model, size_t first, size_t end, uint64_t largest_buffer) {
-  size_t widest = 1;
-  for (const steps::Step& step : std::span(model.steps).subspan(first, end - first)) {
-    const uint32_t width = model.widths[step.output()];
-    widest = std::max(widest, Encoding{.bfloats = true, .floats = true}.bytes(blocks_of(width)));
+// The most columns, as a power of two, for which the values that batches pass between layers fit in the arena. A
+// third of it is left for constants and logits.
+uint32_t columns_that_fit(const steps::Model& model, uint64_t largest_buffer) {
+  size_t bytes = 0;
+  for (const uint32_t width : model.widths) bytes += column_bytes(width);
+  bytes -= column_bytes(model.vocabulary());
+  size_t pairs = 1;
+  for (const steps::Step& step : model.steps) {
     const auto* projection = std::get_if<steps::Projection>(&step.operation);
-    if (projection != nullptr && projection->fans(steps::Fan::in)) {
-      widest = std::max(widest, projection->routing->used * column_bytes(width));
-    }
+    if (projection == nullptr || !projection->fans(steps::Fan::in)) continue;
+    pairs = std::max(pairs, projection->routing->used * column_bytes(model.widths[step.output()]));
   }
-  return std::bit_floor(static_cast<uint32_t>(largest_buffer / widest));
+  // A value's encodings take up to twice its plain size, but only the narrow stream needs all forms.
+  bytes += pairs + 2 * column_bytes(model.widths.front());
+  return std::bit_floor(static_cast<uint32_t>(largest_buffer / 3 * 2 / bytes));
 }
 
 steps::Capacity settle(const steps::Model& model, steps::Capacity asked, const DeviceProfile& profile,
                        const Tuning& tuning) {
-  const uint32_t fitting = columns_that_fit(model, 0, model.tail, profile.largest_buffer);
+  const uint32_t fitting = columns_that_fit(model, profile.largest_buffer);
   asked.context = KvCache::longest_context(model, asked, profile.largest_buffer);
   asked.context = std::min<uint64_t>(asked.context, profile.largest_buffer / sizeof(steps::Token) / asked.sequences);
   asked.micro_batch = std::min({asked.micro_batch == 0 ? tuning.micro_batch : asked.micro_batch, asked.context,
@@ -61,9 +64,10 @@ class OpenClBackend final : public steps::Backend {
         tuning_(options.tuning.value_or(default_tuning(options.profile))),
         capacity_(settle(model, options.capacity, options.profile, tuning_)),
         programs_(device_, options.cache_folder, options.log),
-        weights_(device_, model, progress),
-        cache_(device_, model, capacity_),
-        workspace_(device_, model.widths.size()),
+        arena_(device_),
+        weights_(device_, arena_, model, progress),
+        cache_(device_, arena_, model, capacity_),
+        workspace_(device_, arena_, model.widths.size()),
         picks_(device_),
         draws_(capacity_.sequences) {
     if (options.times_steps) stopwatch_.emplace();
@@ -108,8 +112,7 @@ class OpenClBackend final : public steps::Backend {
     absorb(role, columns);
     // A few columns at a time, since all their logits would outweigh every other buffer.
     const bool tiled = columns.size() - first_wanted > 1 &&
-                       columns_that_fit(model_, model_.tail, model_.steps.size(), device_.profile().largest_buffer) >=
-                           kNarrowestPrefill;
+                       kNarrowestPrefill * column_bytes(model_.vocabulary()) <= device_.profile().largest_buffer / 4;
     const size_t at_once = tiled ? kNarrowestPrefill : 1;
     for (size_t first = first_wanted / at_once * at_once; first < columns.size(); first += at_once) {
       const auto count = static_cast<uint32_t>(std::min(at_once, columns.size() - first));
@@ -166,6 +169,7 @@ class OpenClBackend final : public steps::Backend {
       lowering.add_steps(wanted.part == Part::tail ? model_.tail : 0,
                          wanted.part == Part::body ? model_.tail : model_.steps.size());
     }
+    arena_.settle();
     return lowering.take();
   }
 
@@ -198,7 +202,7 @@ class OpenClBackend final : public steps::Backend {
   void run_tail(Role role, size_t first, uint32_t count) {
     const steps::Value carried = model_.steps[model_.tail - 1].output();
     const size_t bytes = column_bytes(model_.widths[carried]);
-    if (first > 0) workspace_.values[carried].move(first * bytes, 0, count * bytes);
+    if (first > 0) workspace_.values[carried].plain.move(first * bytes, 0, count * bytes);
     run(Part::tail, role, {count});
   }
 
@@ -210,8 +214,8 @@ class OpenClBackend final : public steps::Backend {
   void read_rows(size_t first, size_t end, const steps::LogitsReader& read) {
     std::vector<float> row(model_.vocabulary());
     for (size_t column = first; column < end; ++column) {
-      workspace_.values[model_.steps.back().output()].read(column * column_bytes(model_.vocabulary()), row.data(),
-                                                           row.size() * sizeof(float));
+      workspace_.values[model_.steps.back().output()].plain.read(column * column_bytes(model_.vocabulary()), row.data(),
+                                                                 row.size() * sizeof(float));
       read(row);
     }
   }
@@ -247,6 +251,7 @@ class OpenClBackend final : public steps::Backend {
   Tuning tuning_;
   steps::Capacity capacity_;
   Programs programs_;
+  Arena arena_;
   Weights weights_;
   KvCache cache_;
   Workspace workspace_;

@@ -79,8 +79,14 @@ void Buffer::store(size_t offset, const void* data, size_t size) const {
         "take a batch");
 }
 
-void Buffer::move(size_t from, size_t to, size_t size) const {
-  check(api().clEnqueueCopyBuffer(device_.queue(), handle(), handle(), from, to, size, 0, nullptr, nullptr),
+void Buffer::swap(Buffer& other) noexcept {
+  std::swap(memory_, other.memory_);
+  std::swap(size_, other.size_);
+  ++device_.generation_;
+}
+
+void Buffer::copy(const Buffer& source, size_t from, size_t to, size_t size) const {
+  check(api().clEnqueueCopyBuffer(device_.queue(), source.handle(), handle(), from, to, size, 0, nullptr, nullptr),
         "copy memory");
 }
 

@@ -68,9 +68,11 @@ class Buffer {
   void write(size_t offset, const void* data, size_t size) const;
   void read(size_t offset, void* data, size_t size) const;
 
-  // These are queued. `size` of store() is a power of two, 128 at most. The ranges of move() are apart.
+  // These are queued. `size` of store() is a power of two, 128 at most. The ranges of copy() are apart.
   void store(size_t offset, const void* data, size_t size) const;
-  void move(size_t from, size_t to, size_t size) const;
+  void copy(const Buffer& source, size_t from, size_t to, size_t size) const;
+
+  void swap(Buffer& other) noexcept;
 
  private:
   [[nodiscard]] Owned<cl_mem> make(size_t size) const;

@@ -36,9 +36,9 @@ uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capaci
   return static_cast<uint32_t>(std::min<uint64_t>(asked.context, pages * kPagePositions));
 }
 
-KvCache::KvCache(Device& device, const steps::Model& model, const steps::Capacity& capacity)
+KvCache::KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity)
     : device_(device),
-      table_(device, "the page table"),
+      table_(arena.add()),
       sequence_pages_(divide_up(capacity.context, kPagePositions)),
       most_pages_(sequence_pages_ * capacity.sequences),
       buffer_pages_(std::max(pages_within(std::min(kPreferredBufferBytes, device.profile().largest_buffer), model),

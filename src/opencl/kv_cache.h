@@ -7,7 +7,7 @@
 #include <deque>
 #include <map>
 
-#include "opencl/device.h"
+#include "opencl/arena.h"
 #include "steps/backend.h"
 #include "steps/steps.h"
 
@@ -20,11 +20,11 @@ class KvCache {
   // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
   static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
 
-  KvCache(Device& device, const steps::Model& model, const steps::Capacity& capacity);
+  KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity);
 
   void map_page(uint32_t sequence, uint32_t index, uint32_t page);
 
-  [[nodiscard]] const Buffer& table() const { return table_; }
+  [[nodiscard]] const Region& table() const { return table_; }
   [[nodiscard]] uint32_t sequence_pages() const { return sequence_pages_; }
   [[nodiscard]] uint32_t buffer_pages() const { return buffer_pages_; }  // a power of two
   [[nodiscard]] const std::deque<Buffer>& buffers(size_t step) const { return layers_.at(step).buffers; }
@@ -38,7 +38,7 @@ class KvCache {
   void grow(uint32_t pages);
 
   Device& device_;
-  Buffer table_;
+  Region& table_;
   uint32_t sequence_pages_;
   uint32_t most_pages_;
   uint32_t buffer_pages_;

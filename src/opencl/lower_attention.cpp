@@ -41,7 +41,10 @@ auto work_of(const Attention& step, bool prefill) {
 }
 
 void define_attention(ProgramSpec& program, const Attention& step, const KvCache& cache, size_t buffers) {
-  program.define("PAGE_POSITIONS", steps::kPagePositions)
+  std::string each_buffer;
+  for (size_t i = 0; i < std::bit_ceil(buffers); ++i) each_buffer += fmt::format("X({}) ", i);
+  program.define("EACH_CACHE_BUFFER(X)", each_buffer)
+      .define("PAGE_POSITIONS", steps::kPagePositions)
       .define("LARGEST_HEAD", padded_size(step))
       .define("ATTENTION", Initializer()
                                .set("heads", step.heads)
@@ -54,8 +57,7 @@ void define_attention(ProgramSpec& program, const Attention& step, const KvCache
                                .set("normed", step.norms.has_value())
                                .set("epsilon", step.norms ? step.norms->epsilon : 0.0F)
                                .set("score_scale", step.score_scale * std::numbers::log2e_v<float>)
-                               .set("buffer_pages", cache.buffer_pages())
-                               .set("buffers", std::bit_ceil(buffers)));
+                               .set("buffer_pages", cache.buffer_pages()));
 }
 
 }  // namespace
@@ -65,10 +67,11 @@ Launch Lowering::attention_launch(size_t index, const Attention& step, ProgramSp
   const StepWeights& weights = on_.weights.of(index);
   const std::deque<Buffer>& buffers = on_.cache.buffers(index);
   define_attention(program, step, on_.cache, buffers.size());
-  std::vector<Argument> arguments = {&on_.workspace.columns, &on_.workspace.values[step.input],
-                                     &weights.gains,         &weights.turns,
-                                     &on_.cache.table(),     on_.cache.sequence_pages()};
-  for (size_t i = 0; i < kCacheBuffers; ++i) arguments.emplace_back(i < buffers.size() ? &buffers[i] : nullptr);
+  std::vector<Argument> arguments = {
+      Words{&on_.workspace.columns, &on_.workspace.values[step.input].plain, &weights.gains, &weights.turns},
+      Words{&on_.cache.table(), on_.cache.sequence_pages()}};
+  for (size_t i = 0; i < std::bit_ceil(buffers.size()); ++i)
+    arguments.emplace_back(i < buffers.size() ? &buffers[i] : nullptr);
   return {on_.model.steps[index].name, std::move(program), std::move(arguments), {}};
 }
 
@@ -96,7 +99,7 @@ void Lowering::add_store(size_t index, const Attention& step, bool prepares_quer
   store.grid = [groups = divide_up(pairs, program.group_size)](const BatchShape& shape) {
     return Grid{groups, shape.columns, 1};
   };
-  launches_.push_back(std::move(store));
+  push(std::move(store));
 }
 
 // A batch takes either the first launch or the other two. A shallow one is bound by latency, so each head gets a
@@ -112,9 +115,12 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
   const uint32_t shared_heads = largest_divisor(step.heads / step.kv_heads, tuning.attention_heads);
   const uint32_t head_groups = step.heads / shared_heads;
   const uint32_t resident_groups = on_.device.profile().compute_units * std::max(tuning.unit_threads / 2 / group, 1U);
-  const Splitting splitting = {group * 8 / quads, tuning.unsplit_tiles, std::max(resident_groups / head_groups, 2U)};
+  const size_t split_bytes = size_t{step.heads} * (quads + 1) * 16;
+  const uint64_t fitting_splits = on_.device.profile().largest_buffer / steps::kWidestDecode / split_bytes;
+  const Splitting splitting = {group * 8 / quads, tuning.unsplit_tiles,
+                               std::max(std::min<uint32_t>(resident_groups / head_groups, fitting_splits), 2U)};
   Buffer& states = on_.workspace.split_states;
-  states.reserve(size_t{columns_} * step.heads * splitting.most_splits * (quads + 1) * 16);
+  states.reserve(split_bytes * columns_ * splitting.most_splits);
 
   const auto program = [&](const char* kernel) {
     ProgramSpec spec(kernel, group);
@@ -125,7 +131,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
     Launch launch = attention_launch(
         index, step,
         program("attend_decode").define("GROUP_HEADS", heads).define("STORES", columns_ == 1).define("EMITS", emits));
-    launch.arguments.emplace_back(&states);
+    launch.arguments.emplace_back(emits ? nullptr : &states);
     launch.grid = [=, groups = step.heads / heads](const BatchShape& shape) {
       const uint32_t splits = splitting.splits(shape.deepest);
       return (splits == 1) == emits ? Grid{groups, shape.columns, splits} : Grid{};
@@ -138,7 +144,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
 
   Launch merge = attention_launch(index, step, program("merge_splits"));
   merge.name += " merge";
-  merge.arguments = {&on_.workspace.columns, &states};
+  merge.arguments = {Words{&on_.workspace.columns}, &states};
   merge.grid = [splitting, heads = step.heads](const BatchShape& shape) {
     return splitting.splits(shape.deepest) > 1 ? Grid{heads, shape.columns, 1} : Grid{};
   };
@@ -160,7 +166,7 @@ void Lowering::add_prefill_attention(size_t index, const Attention& step) {
 }
 
 void Lowering::add_attention_on_matrix_units(size_t index, const Attention& step) {
-  ProgramSpec program("attend_on_matrix_units", on_.tuning.matmul.group);
+  ProgramSpec program("attend_on_matrix_units", on_.tuning.paired_matmul.group);
   program.registers = 168;  // three groups of 128 on a compute unit
   Launch launch = attention_launch(index, step, program.define("MATRIX_UNITS", true));
   launch.arguments.emplace_back(&on_.workspace.queries);

@@ -30,29 +30,29 @@ uint32_t most_runs(const Projection& step, uint32_t columns, uint32_t run_pairs)
 }
 
 void Lowering::add_sorting(const Projection& step) {
-  RoutingBuffers& buffers = on_.workspace.routings[step.routing->scores];
+  const ValueSpace& scores = on_.workspace.values[step.routing->scores];
   const uint32_t run_pairs = shape_of(step, 1).group_columns;
-  buffers.pair_count.reserve(sizeof(uint32_t));
-  buffers.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
-  buffers.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
+  scores.pair_count.reserve(sizeof(uint32_t));
+  scores.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
+  scores.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
 
   const auto program = [&](const char* kernel) {
     ProgramSpec spec(kernel, on_.tuning.plain_group);
     const Initializer routing = define_routing(spec, step);
     return spec.define("ROUTING", routing);
   };
-  launches_.push_back({"route",
-                       program("route"),
-                       {&on_.workspace.values[step.routing->scores], &buffers.choices, &buffers.pair_count},
-                       [](const BatchShape& shape) {
-                         return Grid{shape.columns, 1, 1};
-                       }});
-  launches_.push_back({"sort",
-                       program("sort_pairs").define("RUN_PAIRS", run_pairs),
-                       {&buffers.choices, &buffers.pair_count, &buffers.order, &buffers.runs},
-                       [experts = experts_of(step)](const BatchShape&) {
-                         return Grid{experts, 1, 1};
-                       }});
+  push({"route",
+        program("route"),
+        {Words{&scores.plain, &scores.choices, &scores.pair_count}},
+        [](const BatchShape& shape) {
+          return Grid{shape.columns, 1, 1};
+        }});
+  push({"sort",
+        program("sort_pairs").define("RUN_PAIRS", run_pairs),
+        {Words{&scores.choices, &scores.order, &scores.runs, &scores.pair_count}},
+        [experts = experts_of(step)](const BatchShape&) {
+          return Grid{experts, 1, 1};
+        }});
 }
 
 void Lowering::add_sum_of_experts(size_t index, const Projection& step) {
@@ -60,7 +60,7 @@ void Lowering::add_sum_of_experts(size_t index, const Projection& step) {
   program.define("USED", step.routing->used).define("ADDS_TO_OUTPUT", step.adds_to_output);
   push_with_output(index, {"sum of experts",
                            program,
-                           {&on_.workspace.pair_values},
+                           {Words{&on_.workspace.pair_values}},
                            quad_grid(on_.model.widths[step.output], program.group_size)});
 }
 

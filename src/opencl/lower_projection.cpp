@@ -39,7 +39,7 @@ auto work_of(const Projection& step, std::span<const Segment> segments) {
 void Lowering::add(size_t index, const Projection& step) {
   if (!encodings_.contains(index)) add_encode(index, step.input);
   if (step.routing)
-    on_.workspace.routings[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
+    on_.workspace.values[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
   if (role_ == Role::prefill && step.fans(Fan::out)) add_sorting(step);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
     if (role_ == Role::decode) {
@@ -58,8 +58,8 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
   constexpr std::array<std::string_view, 3> kSegmentFields = {"first", "second", "third"};
   const uint32_t first_tile = segments.front().first_tile;
   const uint32_t tiles = segments.back().first_tile + segments.back().tiles - first_tile;
-  std::array<uint32_t, 4> offsets{};
-  std::array<uint32_t, 4> first_tiles{};
+  Words offsets;
+  Words first_tiles;
   const auto layout_of = [&](const Segment& segment) {
     return describe(PackedLayout(segment.format, step.parts.front().weights.row_length));
   };
@@ -70,21 +70,22 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
     constants.set(kSegmentFields.at(i), layout_of(segments[i]));
   }
   if (role_ == Role::prefill && !is_gated(step)) constants.set("second", layout_of(segments.front()));
-  const Buffer& bias = on_.weights.of(index).bias;
+  const Region& bias = on_.weights.of(index).bias;
   constants.set("input_length", on_.model.widths[step.input])
       .set("encoding", describe(encodings_.at(index)))
       .set("routing", define_routing(program, step))
       .set("normed", step.norm.has_value())
       .set("epsilon", step.norm ? step.norm->epsilon : 0.0F)
-      .set("biased", bias.handle() != nullptr)
+      .set("biased", !bias.empty())
       .set("gated", is_gated(step))
       .set("adds_to_output", step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)));
   define_formats(program, role_ == Role::decode && columns_ <= on_.tuning.matvec_columns);
-  return {on_.model.steps[index].name,
-          program.define("PROJECTION", constants),
-          {&piece.buffer, offsets, first_tiles, first_tile, tiles, &bias, &on_.workspace.encoded[step.input]},
-          {},
-          work_of(step, segments)};
+  return {
+      on_.model.steps[index].name,
+      program.define("PROJECTION", constants),
+      {&piece.buffer, offsets, first_tiles, Words{first_tile, tiles, &bias, &on_.workspace.values[step.input].encoded}},
+      {},
+      work_of(step, segments)};
 }
 
 // The group size follows from the whole step's shape, never from the batch or the piece: it fixes the order of
@@ -112,9 +113,8 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
   if (columns == 1) program.registers = std::min(kUnitRegisters / unit_threads, program.registers);
   program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight).define("ROW_PARTS", row_parts);
   Launch launch = projection_launch(index, step, piece, piece.segments, program);
-  const steps::Value scores = step.routing.value_or(steps::Routing()).scores;
-  launch.arguments.insert(launch.arguments.end(),
-                          {&on_.workspace.values[scores], &on_.workspace.routings[scores].choices});
+  const ValueSpace& scores = on_.workspace.values[step.routing.value_or(steps::Routing()).scores];
+  launch.arguments.emplace_back(Words{&scores.plain, &scores.choices});
   launch.grid = [columns, groups = piece.tiles, shares = fan_of(step, Fan::out) * row_parts](const BatchShape& shape) {
     return Grid{divide_up(shape.columns, columns), groups, shares};
   };
@@ -122,7 +122,7 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
 }
 
 MatmulShape Lowering::shape_of(const Projection& step, uint32_t tiles) const {
-  return matmul_shape(step, tiles, columns_, on_.device.profile(), on_.tuning.matmul);
+  return matmul_shape(step, tiles, columns_, on_.device.profile(), on_.tuning);
 }
 
 void Lowering::add_matmul(size_t index, const Projection& step, const Piece& piece, std::span<const Segment> segments) {
@@ -136,8 +136,8 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
       .define("STRIPS", shape.strips)
       .define("STAGES", shape.stages);
   Launch launch = projection_launch(index, step, piece, segments, program);
-  const RoutingBuffers& sorted = on_.workspace.routings[step.routing.value_or(steps::Routing()).scores];
-  launch.arguments.insert(launch.arguments.end(), {&sorted.choices, &sorted.order, &sorted.runs});
+  const ValueSpace& scores = on_.workspace.values[step.routing.value_or(steps::Routing()).scores];
+  launch.arguments.emplace_back(Words{&scores.choices, &scores.order, &scores.runs});
   launch.grid = [&step, width = shape.group_columns,
                  groups = divide_up(segments.front().tiles, shape.group_tiles)](const BatchShape& batch) {
     return Grid{step.routing ? most_runs(step, batch.columns, width) : divide_up(batch.columns, width), groups, 1};
@@ -147,8 +147,8 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
   const uint32_t width = on_.model.widths[step.output];
   on_.workspace.pair_values.reserve(size_t{columns_} * step.routing->used * column_bytes(width));
   launch.program.define("NEEDS", Initializer().set("values", true));
-  launch.arguments.insert(launch.arguments.end(), {&on_.workspace.pair_values, nullptr, nullptr, blocks_of(width)});
-  launches_.push_back(std::move(launch));
+  launch.arguments.emplace_back(Words{&on_.workspace.pair_values, 0U, 0U, blocks_of(width)});
+  push(std::move(launch));
 }
 
 }  // namespace clove::opencl

@@ -64,12 +64,13 @@ void Lowering::add_sampling() {
   const auto launch = [&](const char* kernel, std::initializer_list<Argument> own) {
     Launch made = {kernel,
                    {kernel, group},
-                   {&space.columns, &space.samplings, &space.values[on_.model.steps.back().output()], &space.span_tops,
-                    &space.span_masses, vocabulary},
+                   {Words{&space.columns, &space.values[on_.model.steps.back().output()].plain, vocabulary},
+                    &space.samplings, &space.span_tops, &space.span_masses},
                    {}};
     made.program.define("MOST_BANNED", steps::kMostBannedTokens).define("NO_TOKEN", steps::kNoToken);
     made.arguments.insert(made.arguments.end(), own);
-    return &launches_.emplace_back(std::move(made));
+    push(std::move(made));
+    return &launches_.back();
   };
   launch("sum_up_logits", {&space.history, on_.capacity.context})->grid =
       [groups = divide_up(8 * spans, group)](const BatchShape& shape) {

@@ -49,13 +49,18 @@ void Lowering::add_steps(size_t first, size_t end) {
   }
 }
 
+void Lowering::push(Launch launch) {
+  launch.arguments.insert(launch.arguments.begin(), &on_.workspace.arena.buffer());
+  launches_.push_back(std::move(launch));
+}
+
 void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& needs) {
   const uint32_t width = on_.model.widths[value];
-  Buffer& values = on_.workspace.values[value];
-  Buffer& encoded = on_.workspace.encoded[value];
+  Region& values = on_.workspace.values[value].plain;
+  Region& encoded = on_.workspace.values[value].encoded;
   const bool on_matrix_units = role_ == steps::Role::prefill && on_.device.profile().capabilities.matrix_units;
   const Encoding encoding = encoding_for(on_.model, needs.encoded_for, on_matrix_units);
-  const Buffer* gains = nullptr;
+  const Region* gains = nullptr;
   if (needs.values) values.reserve(columns_ * column_bytes(width));
   for (const size_t reader : needs.encoded_for) {
     if (std::get<steps::Projection>(on_.model.steps[reader].operation).norm) gains = &on_.weights.of(reader).gains;
@@ -65,13 +70,13 @@ void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& ne
   launch.program.define(
       "NEEDS",
       Initializer().set("values", needs.values).set("gains", gains != nullptr).set("encoding", describe(encoding)));
-  launch.arguments.insert(launch.arguments.end(), {&values, &encoded, gains, blocks_of(width)});
+  launch.arguments.emplace_back(Words{&values, &encoded, gains != nullptr ? Word(gains) : 0U, blocks_of(width)});
 }
 
 void Lowering::push_with_output(size_t index, Launch launch, bool can_encode) {
   const steps::Value value = on_.model.steps[index].output();
   attach_output(launch, value, needs_of(on_.model, value, index + 1, can_encode ? end_ : 0));
-  launches_.push_back(std::move(launch));
+  push(std::move(launch));
 }
 
 std::function<Grid(const BatchShape&)> quad_grid(uint32_t width, uint32_t group) {
@@ -84,7 +89,7 @@ void Lowering::add_encode(size_t reader, steps::Value value) {
   const uint32_t group = on_.tuning.plain_group;
   Launch launch = {"encode", {"encode", group}, {}, quad_grid(on_.model.widths[value], group)};
   attach_output(launch, value, {.encoded_for = needs_of(on_.model, value, reader, end_).encoded_for});
-  launches_.push_back(std::move(launch));
+  push(std::move(launch));
 }
 
 void Lowering::add(size_t index, const steps::Embedding& step) {
@@ -92,11 +97,12 @@ void Lowering::add(size_t index, const steps::Embedding& step) {
   define_formats(program, false);
   program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)));
   for (const Piece& piece : *on_.weights.of(index).pieces) {
-    push_with_output(index, {on_.model.steps[index].name,
-                             program,
-                             {&piece.buffer, piece.first_tile, piece.first_tile + piece.tiles, &on_.workspace.columns,
-                              &on_.workspace.history, on_.capacity.context},
-                             quad_grid(step.table.row_length, program.group_size)});
+    push_with_output(
+        index, {on_.model.steps[index].name,
+                program,
+                {&piece.buffer, &on_.workspace.history,
+                 Words{piece.first_tile, piece.first_tile + piece.tiles, &on_.workspace.columns, on_.capacity.context}},
+                quad_grid(step.table.row_length, program.group_size)});
   }
 }
 

@@ -65,6 +65,9 @@ class Lowering {
   void add_decode_attention(size_t index, const steps::Attention& step);
   void add_prefill_attention(size_t index, const steps::Attention& step);
 
+  // Every kernel's first argument is the arena. This puts it there.
+  void push(Launch launch);
+
   // Gives a launch the OUTPUT_PARAMETERS and NEEDS of step `index`, and adds it to the plan.
   void push_with_output(size_t index, Launch launch, bool can_encode = true);
   void attach_output(Launch& launch, steps::Value value, const Needs& needs);

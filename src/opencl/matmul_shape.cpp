@@ -6,40 +6,51 @@
 #include "base/numbers.h"
 
 namespace clove::opencl {
+namespace {
+
+// Most experts' pairs fit one run, and few runs are mostly padding.
+uint32_t run_pairs(const steps::Projection& step, uint32_t columns, bool on_matrix_units) {
+  constexpr uint32_t kShortestRun = 16;
+  const uint32_t mean = divide_up(columns * step.routing->used, step.parts.front().weights.experts);
+  const uint32_t pairs = round_up(mean + mean / 2, kShortestRun);
+  return on_matrix_units ? pairs : std::bit_ceil(pairs);
+}
+
+}  // namespace
 
 MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t columns, const DeviceProfile& profile,
-                         const MatmulTuning& tuning) {
-  constexpr uint32_t kShortestRun = 16;
+                         const Tuning& tuning) {
   const bool on_matrix_units = profile.capabilities.matrix_units;
   const bool gated = step.combine == steps::Combine::swiglu;
   const uint32_t clusters = on_matrix_units ? 4 : 1;  // of a team, each with columns of its own
-  const uint32_t teams = tuning.group / 8 / clusters;
-
-  MatmulShape shape = {
-      .group = tuning.group,
-      .group_columns = std::min({tuning.group_columns, columns, tuning.group / 8 * tuning.thread_columns}),
-      .strips = gated || on_matrix_units ? 2U : 1U,
-      .stages = tuning.stages,
-      .registers = on_matrix_units ? 255U : 128U};
-  if (step.routing) {
-    // Most experts' pairs fit one run, and few runs are mostly padding.
-    const uint32_t mean = divide_up(columns * step.routing->used, step.parts.front().weights.experts);
-    shape.group_columns = std::min(shape.group_columns, std::bit_ceil(std::max(mean + mean / 2, kShortestRun)));
-  }
-  shape.thread_columns = std::min(tuning.thread_columns, shape.group_columns / clusters);
+  const auto unit_threads = [&](uint32_t team_tiles, uint32_t thread_columns) {
+    return uint64_t{8} * divide_up(tiles, team_tiles) * columns / thread_columns / profile.compute_units;
+  };
 
   // Sharing loads among more sums is worth less than keeping every compute unit busy.
-  const auto team_tiles = [&] { return gated ? 1 : shape.strips; };
-  const auto too_few_threads = [&] {
-    const uint64_t threads = uint64_t{8} * divide_up(tiles, team_tiles()) * columns / shape.thread_columns;
-    return !step.routing && threads < uint64_t{profile.compute_units} * tuning.unit_threads;
-  };
-  if (!gated && too_few_threads()) shape.strips = 1;
-  while (shape.thread_columns > 2 && too_few_threads()) {
+  const MatmulTuning& paired = tuning.paired_matmul;
+  const bool pairs =
+      gated || (on_matrix_units && (step.routing || unit_threads(2, paired.thread_columns) >= 2 * paired.unit_threads));
+  const MatmulTuning& sizes = pairs ? paired : tuning.matmul;
+  const uint32_t team_tiles = pairs && !gated ? 2 : 1;
+  MatmulShape shape = {
+      .group = sizes.group, .strips = pairs ? 2U : 1U, .stages = sizes.stages, .registers = sizes.registers};
+  shape.group_columns = std::min({sizes.group_columns, columns, sizes.group / 8 * sizes.thread_columns});
+  if (step.routing) shape.group_columns = std::min(shape.group_columns, run_pairs(step, columns, on_matrix_units));
+  shape.thread_columns = std::min(sizes.thread_columns, shape.group_columns / clusters);
+  while (!step.routing && shape.thread_columns > 2 &&
+         unit_threads(team_tiles, shape.thread_columns) < sizes.unit_threads) {
     shape.thread_columns /= 2;
     shape.group_columns /= 2;
   }
-  shape.group_tiles = teams / (shape.group_columns / clusters / shape.thread_columns) * team_tiles();
+
+  const auto group_tiles = [&] { return shape.group / 8 * shape.thread_columns / shape.group_columns * team_tiles; };
+  while (!step.routing && on_matrix_units && shape.group > kSmallestGroup &&
+         2 * divide_up(tiles, group_tiles()) * columns / shape.group_columns <= profile.compute_units) {
+    shape.group /= 2;
+  }
+  shape.group_tiles = group_tiles();
+  if (!step.routing && unit_threads(team_tiles, shape.thread_columns) <= 256) shape.registers = profile.registers;
   return shape;
 }
 

@@ -20,6 +20,6 @@ struct MatmulShape {
 // For `tiles` tiles of `step`, and batches of up to `columns` columns, a power of two from 32 up. With experts,
 // group_columns depends only on the routing, so that one sort serves both fans.
 MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t columns, const DeviceProfile& profile,
-                         const MatmulTuning& tuning);
+                         const Tuning& tuning);
 
 }  // namespace clove::opencl

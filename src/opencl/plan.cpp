@@ -11,9 +11,17 @@ cl_int set_argument(cl_kernel kernel, cl_uint index, const Buffer* buffer) {
   return api().clSetKernelArg(kernel, index, sizeof(cl_mem), &handle);
 }
 
-template <typename T>
-cl_int set_argument(cl_kernel kernel, cl_uint index, const T& value) {
-  return api().clSetKernelArg(kernel, index, sizeof value, &value);
+cl_int set_argument(cl_kernel kernel, cl_uint index, uint32_t number) {
+  return api().clSetKernelArg(kernel, index, sizeof number, &number);
+}
+
+cl_int set_argument(cl_kernel kernel, cl_uint index, const Words& words) {
+  std::array<uint32_t, 4> numbers{};
+  std::ranges::transform(words, numbers.begin(), [](const Word& word) {
+    const auto* region = std::get_if<const Region*>(&word);
+    return region != nullptr ? (*region)->offset() : std::get<uint32_t>(word);
+  });
+  return api().clSetKernelArg(kernel, index, sizeof numbers, numbers.data());
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "opencl/device.h"
+#include "opencl/arena.h"
 #include "opencl/programs.h"
 #include "steps/backend.h"
 
@@ -28,8 +28,14 @@ struct Work {
   double operations = 0;
 };
 
+// A number, or a region's offset in the arena.
+using Word = std::variant<uint32_t, const Region*>;
+
+// A uint4. Each argument costs the host time, so numbers travel together.
+using Words = std::array<Word, 4>;
+
 // A null or empty buffer is a null pointer.
-using Argument = std::variant<const Buffer*, uint32_t, std::array<uint32_t, 4>>;
+using Argument = std::variant<const Buffer*, uint32_t, Words>;
 
 struct Launch {
   std::string name;

@@ -14,6 +14,7 @@ constexpr Tuning kDiscreteGpu = {
     .matvec_row_parts = 4,
     .unit_vectors = 4096,
     .matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
+    .paired_matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
     .attention_group = 512,
     .attention_heads = 4,
     .unsplit_tiles = 4,
@@ -22,8 +23,10 @@ constexpr Tuning kDiscreteGpu = {
     .prefill_flush = 4096,
 };
 
-constexpr MatmulTuning kMatrixUnits = {
-    .group = 128, .group_columns = 64, .thread_columns = 16, .unit_threads = 224, .stages = 2};
+constexpr MatmulTuning kOnMatrixUnits = {
+    .group = 256, .group_columns = 32, .thread_columns = 8, .unit_threads = 224, .stages = 3};
+constexpr MatmulTuning kPairedOnMatrixUnits = {
+    .group = 128, .group_columns = 64, .thread_columns = 16, .unit_threads = 224, .stages = 2, .registers = 255};
 
 // From this size on, a GPU needs wider batches to fill it, and is quick enough to finish them soon.
 constexpr uint32_t kLargeGpuUnits = 64;
@@ -48,6 +51,7 @@ constexpr Tuning kCpu = {
     .matvec_row_parts = 1,
     .unit_vectors = 1,
     .matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
+    .paired_matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .attention_group = 64,
     .attention_heads = 4,
     .unsplit_tiles = 4,
@@ -64,14 +68,17 @@ Tuning default_tuning(const DeviceProfile& profile) {
   if (profile.is_gpu && !profile.shares_host_memory && profile.compute_units >= kLargeGpuUnits) {
     tuning.micro_batch = kLargeGpuMicroBatch;
   }
-  if (profile.capabilities.matrix_units) tuning.matmul = kMatrixUnits;
+  if (profile.capabilities.matrix_units) {
+    tuning.matmul = kOnMatrixUnits;
+    tuning.paired_matmul = kPairedOnMatrixUnits;
+  }
   return limit_groups(tuning, profile.largest_group);
 }
 
 Tuning limit_groups(Tuning tuning, uint32_t largest) {
   tuning.largest_group = std::min(tuning.largest_group, largest);
-  for (uint32_t* group :
-       {&tuning.plain_group, &tuning.matvec_smallest_group, &tuning.matmul.group, &tuning.attention_group}) {
+  for (uint32_t* group : {&tuning.plain_group, &tuning.matvec_smallest_group, &tuning.matmul.group,
+                          &tuning.paired_matmul.group, &tuning.attention_group}) {
     *group = std::min(*group, tuning.largest_group);
   }
   return tuning;

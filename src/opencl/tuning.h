@@ -14,6 +14,7 @@ struct MatmulTuning {
   uint32_t thread_columns = 0;
   uint32_t unit_threads = 0;  // below this many for each compute unit, threads take less work each
   uint32_t stages = 0;        // turns in local memory
+  uint32_t registers = 128;
 };
 
 struct Tuning {
@@ -27,6 +28,7 @@ struct Tuning {
   uint32_t unit_vectors = 0;      // of weights, 16 bytes each, that a compute unit should have in flight
 
   MatmulTuning matmul;
+  MatmulTuning paired_matmul;  // where a thread takes two strips; without matrix units, with the same columns
 
   uint32_t attention_group = 0;
   uint32_t attention_heads = 0;  // that share one read of the cache, at most

@@ -38,7 +38,15 @@ struct Upload {
 struct Shipment {
   std::vector<std::pair<Buffer*, size_t>> buffers;
   std::vector<Upload> uploads;
+  std::vector<std::pair<const Region*, std::vector<std::byte>>> vectors;
   uint64_t bytes = 0;
+
+  template <typename T>
+  void add_vector(Region& region, const std::vector<T>& items) {
+    const std::span<const std::byte> content = std::as_bytes(std::span(items));
+    region.reserve(content.size());
+    if (!content.empty()) vectors.emplace_back(&region, std::vector(content.begin(), content.end()));
+  }
 };
 
 std::vector<Part> parts_of(const steps::Step& step) {
@@ -115,38 +123,38 @@ void append_padded(std::vector<float>& all, const std::vector<float>& values, si
   all.resize(end);
 }
 
-void send_vectors(const steps::Embedding& /*step*/, StepWeights& /*weights*/) {}
+void add_vectors(const steps::Embedding& /*step*/, const StepWeights& /*weights*/, Shipment& /*shipment*/) {}
 
-void send_vectors(const steps::Projection& step, StepWeights& weights) {
+void add_vectors(const steps::Projection& step, const StepWeights& weights, Shipment& shipment) {
   std::vector<float> gains;
   if (step.norm) append_padded(gains, step.norm->gains, step.norm->gains.size());
-  weights.gains.assign<float>(gains);
+  shipment.add_vector(weights.gains, gains);
   if (std::ranges::all_of(step.parts, [](const steps::Linear& part) { return part.bias.empty(); })) return;
   std::vector<float> bias;
   for (const steps::Linear& part : step.parts) append_padded(bias, part.bias, part.weights.rows);
-  weights.bias.assign<float>(bias);
+  shipment.add_vector(weights.bias, bias);
 }
 
-void send_vectors(const steps::Attention& step, StepWeights& weights) {
+void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipment& shipment) {
   std::vector<uint64_t> turns;
   for (const double frequency : step.rope.frequencies) {
     const double turn = frequency / (2 * std::numbers::pi);
     turns.push_back(static_cast<uint64_t>(std::ldexp(turn - std::floor(turn), 63)) << 1);
   }
-  weights.turns.assign<uint64_t>(turns);
+  shipment.add_vector(weights.turns, turns);
   if (!step.norms) return;
   std::vector<float> gains = step.norms->query_gains;
   gains.insert(gains.end(), step.norms->key_gains.begin(), step.norms->key_gains.end());
-  weights.gains.assign<float>(gains);
+  shipment.add_vector(weights.gains, gains);
 }
 
 }  // namespace
 
-Weights::Weights(Device& device, const steps::Model& model, const Progress& progress) {
+Weights::Weights(Device& device, Arena& arena, const steps::Model& model, const Progress& progress) {
   Shipment shipment;
   for (const steps::Step& step : model.steps) {
-    StepWeights& weights = steps_.emplace_back(device);
-    std::visit([&](const auto& operation) { send_vectors(operation, weights); }, step.operation);
+    StepWeights& weights = steps_.emplace_back(arena);
+    std::visit([&](const auto& operation) { add_vectors(operation, weights, shipment); }, step.operation);
     const std::vector<Part> parts = parts_of(step);
     if (parts.empty()) continue;
     std::vector<const uint8_t*> addresses(parts.size());
@@ -156,6 +164,7 @@ Weights::Weights(Device& device, const steps::Model& model, const Progress& prog
     weights.pieces = &entry->second;
   }
   device.require_memory(shipment.bytes, "the weights");
+  for (const auto& [region, content] : shipment.vectors) region->write(0, content.data(), content.size());
   for (const auto& [buffer, size] : shipment.buffers) buffer->allocate(size);
   parallel_for(
       shipment.uploads.size(), kMostPackers, [&](size_t i) { send(shipment.uploads[i], model); }, progress);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/callbacks.h"
-#include "opencl/device.h"
+#include "opencl/arena.h"
 #include "steps/steps.h"
 
 namespace clove::opencl {
@@ -32,19 +32,18 @@ struct Piece {
 using Pieces = std::deque<Piece>;
 
 struct StepWeights {
-  explicit StepWeights(Device& device)
-      : bias(device, "a bias"), gains(device, "a norm's gains"), turns(device, "RoPE's frequencies") {}
+  explicit StepWeights(Arena& arena) : bias(arena.add()), gains(arena.add()), turns(arena.add()) {}
 
   const Pieces* pieces = nullptr;
-  Buffer bias;   // each part's, padded to whole tiles
-  Buffer gains;  // of a projection's norm, or of the query norm and then the key norm
-  Buffer turns;  // RoPE's frequencies as 64-bit fractions of a turn
+  Region& bias;   // each part's, padded to whole tiles
+  Region& gains;  // of a projection's norm, or of the query norm and then the key norm
+  Region& turns;  // RoPE's frequencies as 64-bit fractions of a turn
 };
 
 class Weights {
  public:
   // Packs and uploads a few megabytes at a time, releasing the file's pages as it goes.
-  Weights(Device& device, const steps::Model& model, const Progress& progress);
+  Weights(Device& device, Arena& arena, const steps::Model& model, const Progress& progress);
 
   [[nodiscard]] const StepWeights& of(size_t step) const { return steps_[step]; }
 

@@ -1,9 +1,9 @@
-// The buffers that batches pass through. Lowering grows each to what its launches need.
+// The memory that batches pass through. Lowering grows each part to what its launches need.
 #pragma once
 
 #include <deque>
 
-#include "opencl/device.h"
+#include "opencl/arena.h"
 
 namespace clove::opencl {
 
@@ -15,53 +15,57 @@ struct DeviceColumn {
   uint32_t batch_size;
 };
 
-// What one value of scores leads to. See kernels/routing.cl.
-struct RoutingBuffers {
-  explicit RoutingBuffers(Device& device)
-      : choices(device, "routing"), pair_count(device, "routing"), order(device, "routing"), runs(device, "routing") {}
+// The forms of one steps::Value, as kernels/activations.cl lays them out.
+struct ValueSpace {
+  explicit ValueSpace(Arena& arena)
+      : plain(arena.add()),
+        encoded(arena.add()),
+        choices(arena.add()),
+        pair_count(arena.add()),
+        order(arena.add()),
+        runs(arena.add()) {}
 
-  Buffer choices;
-  Buffer pair_count;
-  Buffer order;
-  Buffer runs;
+  Region& plain;
+  Region& encoded;
+
+  // Of scores: what they lead to. See kernels/routing.cl.
+  Region& choices;
+  Region& pair_count;
+  Region& order;
+  Region& runs;
 };
 
 struct Workspace {
-  Workspace(Device& device, size_t value_count)
-      : columns(device, "a batch"),
+  Workspace(Device& device, Arena& shared, size_t value_count)
+      : arena(shared),
+        columns(arena.add()),
+        pair_values(arena.add()),
         history(device, "the context's tokens"),
         samplings(device, "the sampling settings"),
         split_states(device, "attention"),
         queries(device, "attention"),
-        pair_values(device, "the experts' results"),
         span_tops(device, "sampling"),
         span_masses(device, "sampling"),
         span_list(device, "sampling"),
         candidates(device, "sampling"),
         picks(device, "sampling") {
-    for (size_t i = 0; i < value_count; ++i) {
-      values.emplace_back(device, "a batch's activations");
-      encoded.emplace_back(device, "a batch's activations");
-      routings.emplace_back(device);
-    }
+    for (size_t i = 0; i < value_count; ++i) values.emplace_back(arena);
   }
 
-  Buffer columns;
+  Arena& arena;
+  Region& columns;
+  Region& pair_values;
+  std::deque<ValueSpace> values;
+
   Buffer history;
   Buffer samplings;
   Buffer split_states;
   Buffer queries;
-  Buffer pair_values;
   Buffer span_tops;
   Buffer span_masses;
   Buffer span_list;
   Buffer candidates;
   Buffer picks;
-
-  // For each steps::Value, as kernels/activations.cl lays them out.
-  std::deque<Buffer> values;
-  std::deque<Buffer> encoded;
-  std::deque<RoutingBuffers> routings;
 };
 
 }  // namespace clove::opencl

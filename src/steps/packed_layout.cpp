@@ -11,6 +11,9 @@ using gguf::Format;
 using gguf::Group;
 using gguf::Scaling;
 
+// The row in whose place the low and high planes keep this one.
+size_t turned(size_t row, size_t cell) { return (row + 8 * cell) % kStripRows; }
+
 // Puts one row's kBytes bytes into a record of a plane.
 template <size_t kBytes>
 void place(uint8_t* plane, size_t record, size_t row, const void* bytes) {
@@ -32,7 +35,7 @@ void place_bits(uint8_t* plane, size_t cell, size_t row, const Group& group, uin
     for (uint32_t q = 0; q < 8; ++q) {
       words[q % kBits] |= (group.quads[q] >> first_bit & gguf::byte_mask(kBits)) << (q / kBits * kBits);
     }
-    place<sizeof words>(plane, cell, row, words.data());
+    place<sizeof words>(plane, cell, turned(row, cell), words.data());
   }
 }
 
@@ -67,11 +70,11 @@ void pack_row(const PackedLayout layout, Bytes source, size_t row, uint8_t* stri
     } else {
       constexpr size_t kBytes = size_t{4} * kSizes.low_words;
       if ((cell + 1) * kBytes <= source.size()) {
-        place<kBytes>(strip, cell, row, &source[cell * kBytes]);
+        place<kBytes>(strip, cell, turned(row, cell), &source[cell * kBytes]);
       } else {
         std::array<uint8_t, kBytes> padded{};
         std::ranges::copy(source.subspan(std::min(cell * kBytes, source.size())), padded.begin());
-        place<kBytes>(strip, cell, row, padded.data());
+        place<kBytes>(strip, cell, turned(row, cell), padded.data());
       }
     }
   }

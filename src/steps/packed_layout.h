@@ -10,7 +10,8 @@
 //
 // Eight lanes read a record, each taking four consecutive rows. A lane's bytes are those of its four rows, joined.
 // They are cut into vectors of 16 bytes at most, and vector v of lane t lies at place 8v + t, so that the lanes read
-// adjacent memory with each load.
+// adjacent memory with each load. In the low and high planes t is turned to (t + 2 * cell) % 8, so that one lane's
+// reads of four consecutive cells, as matrix units want them, fall on different banks.
 //
 // In a plane of b bits a row has b words. Codes 4q to 4q + 3 are the bytes of word q % b, from bit q / b * b up,
 // so that one shift and mask give the operand of a 4-way int8 dot product.

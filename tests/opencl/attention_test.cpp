@@ -82,7 +82,7 @@ TEST_F(Attending, AColumnsBitsDependOnNeitherItsBatchNorTheBuffers) {
   const steps::Model model = model_of(attention(4, 1, 32, 32), kDeep);
   const std::vector<steps::Column> batch = {{7, kDeep, 0}, {1, 0, 1}, {8, kDeep + 1, 0}, {2, 1, 1}, {3, 2, 1}};
   opencl::BackendOptions options = with_context(kDeep + 2, 2);
-  options.profile.compute_units = 4;
+  options.profile.compute_units = 2;
   Rig whole(model, options);
   options.profile.largest_buffer = 96 << 10;
   Rig split(model, options);

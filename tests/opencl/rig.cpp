@@ -43,7 +43,8 @@ opencl::BackendOptions test_options() {
   if (has_matrix_stand_ins()) {
     options.profile.capabilities.matrix_units = true;
     options.tuning = opencl::default_tuning(options.profile);
-    options.tuning->matmul = {.group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile
+    options.tuning->matmul = options.tuning->paired_matmul = {
+        .group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile
   }
   return options;
 }

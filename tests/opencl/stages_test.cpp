@@ -53,7 +53,8 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
   append(model, Projection{.parts = {{random.matrix(gguf::Format::q4_0, 64, 96)}}}, 64);
 
   Device device(test_options().profile, false);
-  const Weights weights(device, model, ignore_progress);
+  Arena arena(device);
+  const Weights weights(device, arena, model, ignore_progress);
   std::deque<Buffer> buffers;
   for (int i = 0; i < 4; ++i) buffers.emplace_back(device, "a test").reserve(input.size() * sizeof(float));
   buffers[0].write(0, input.data(), input.size() * sizeof(float));

@@ -52,10 +52,9 @@ typedef struct {
   uint blocks;
 } Output;
 
-#define OUTPUT_PARAMETERS \
-  global float4 *output_values, global uint4 *output_encoded, global const float4 *output_gains, uint output_blocks
+#define OUTPUT_PARAMETERS uint4 output
 #define OUTPUT_ARGUMENTS \
-  { NEEDS, output_values, output_encoded, output_gains, output_blocks }
+  { NEEDS, IN_ARENA(float4, output.x), IN_ARENA(uint4, output.y), IN_ARENA(float4, output.z), output.w }
 
 // Writes one block, of which each of eight lanes holds four values. It reduces over lanes; threads
 // that only take part in that pass `active` as false.

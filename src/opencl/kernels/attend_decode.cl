@@ -198,7 +198,7 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
 }
 
 #ifndef STAGES_ONLY
-KERNEL void attend_decode(SOURCE_PARAMETERS, global float4* split_states, OUTPUT_PARAMETERS) {
+KERNEL void attend_decode(ARENA, SOURCE_PARAMETERS, global float4* split_states, OUTPUT_PARAMETERS) {
   local DecodeScratch scratch;
   const Attention step = ATTENTION;
   const Sources sources = SOURCE_ARGUMENTS;

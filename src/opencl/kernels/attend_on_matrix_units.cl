@@ -156,12 +156,13 @@ STAGE void attend_tiles_stage(Attention step, Sources sources, global const uint
 
 #ifndef STAGES_ONLY
 // The last columns see the most, so their groups start first.
-KERNEL void attend_on_matrix_units(SOURCE_PARAMETERS, global const uint4* queries, OUTPUT_PARAMETERS) {
+KERNEL void attend_on_matrix_units(ARENA, SOURCE_PARAMETERS, global const uint4* queries, OUTPUT_PARAMETERS) {
   local TileScratch scratch;
   const Attention step = ATTENTION;
   const Sources sources = SOURCE_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
   const uint first_column = (uint)(get_num_groups(1) - 1 - get_group_id(1)) * GROUP_QUERIES;
-  attend_tiles_stage(step, sources, queries, columns[0].batch_size, out, get_group_id(0), first_column, &scratch);
+  attend_tiles_stage(step, sources, queries, sources.columns[0].batch_size, out, get_group_id(0), first_column,
+                     &scratch);
 }
 #endif

@@ -122,13 +122,13 @@ STAGE void attend_prefill_stage(Attention step, Sources sources, uint columns, O
 
 #ifndef STAGES_ONLY
 // The last columns see the most, so their groups start first.
-KERNEL void attend_prefill(SOURCE_PARAMETERS, OUTPUT_PARAMETERS) {
+KERNEL void attend_prefill(ARENA, SOURCE_PARAMETERS, OUTPUT_PARAMETERS) {
   local PrefillScratch scratch;
   const Attention step = ATTENTION;
   const Sources sources = SOURCE_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
   const uint first_column = (uint)(get_num_groups(1) - 1 - get_group_id(1)) * GROUP_QUERIES;
-  attend_prefill_stage(step, sources, columns[0].batch_size, out, get_group_id(0), first_column,
+  attend_prefill_stage(step, sources, sources.columns[0].batch_size, out, get_group_id(0), first_column,
                        get_group_id(2) * OUTPUT_BLOCKS, &scratch);
 }
 #endif

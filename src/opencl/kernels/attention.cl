@@ -22,15 +22,14 @@ typedef struct {
   float epsilon;
   float score_scale;  // gives scores in powers of two
   uint buffer_pages;
-  uint buffers;
 } Attention;
 
-#define EACH_CACHE_BUFFER(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11) X(12) X(13) X(14) X(15)
+// The host defines EACH_CACHE_BUFFER(X) as X(0) X(1) and so on.
 #define CACHE_FIELD(i) global uint4* buffer##i;
 #define CACHE_PARAMETER(i) , global uint4* buffer##i
 #define CACHE_ARGUMENT(i) , buffer##i
 #define CACHE_CHOICE(i) \
-  if (i < step.buffers && index == i) buffer = sources.buffer##i;
+  if (index == i) buffer = sources.buffer##i;
 
 typedef struct {
   global const Column* columns;
@@ -42,11 +41,12 @@ typedef struct {
   EACH_CACHE_BUFFER(CACHE_FIELD)
 } Sources;
 
-#define SOURCE_PARAMETERS                                                                                        \
-  global const Column *columns, global const float *input, global const float *gains, global const uint2 *turns, \
-      global const uint *pages, uint sequence_pages EACH_CACHE_BUFFER(CACHE_PARAMETER)
-#define SOURCE_ARGUMENTS \
-  { columns, input, gains, turns, pages, sequence_pages EACH_CACHE_BUFFER(CACHE_ARGUMENT) }
+#define SOURCE_PARAMETERS uint4 places, uint4 table EACH_CACHE_BUFFER(CACHE_PARAMETER)
+#define SOURCE_ARGUMENTS                                                                                         \
+  {                                                                                                              \
+    IN_ARENA(Column, places.x), IN_ARENA(float, places.y), IN_ARENA(float, places.z), IN_ARENA(uint2, places.w), \
+        IN_ARENA(uint, table.x), table.y EACH_CACHE_BUFFER(CACHE_ARGUMENT)                                       \
+  }
 
 INLINE uint chunks(Attention step) { return step.head_size / 8; }
 INLINE uint kv_head_of(Attention step, uint head) { return head / (step.heads / step.kv_heads); }

@@ -38,13 +38,13 @@ STAGE void embed_stage(Layout layout, global const uint4* table, uint first_stri
 }
 
 #ifndef STAGES_ONLY
-KERNEL void embed(global const uint4* table, uint first_strip, uint end_strip, global const Column* columns,
-                  global int* history, uint context, OUTPUT_PARAMETERS) {
+// `numbers` are the first strip, the end strip, the columns and the context's length.
+KERNEL void embed(ARENA, global const uint4* table, global int* history, uint4 numbers, OUTPUT_PARAMETERS) {
   local Lanes lanes;
   const Layout layout = LAYOUT;
   const Output out = OUTPUT_ARGUMENTS;
-  const Column column = columns[get_group_id(1)];
-  if (get_global_id(0) == 0) history[column.sequence * context + column.position] = column.token;
-  embed_stage(layout, table, first_strip, end_strip, column.token, out, get_group_id(0), get_group_id(1), &lanes);
+  const Column column = IN_ARENA(Column, numbers.z)[get_group_id(1)];
+  if (get_global_id(0) == 0) history[column.sequence * numbers.w + column.position] = column.token;
+  embed_stage(layout, table, numbers.x, numbers.y, column.token, out, get_group_id(0), get_group_id(1), &lanes);
 }
 #endif

@@ -8,9 +8,9 @@ STAGE void encode_stage(global const float4* values, Output out, uint group, uin
 }
 
 #ifndef STAGES_ONLY
-KERNEL void encode(OUTPUT_PARAMETERS) {
+KERNEL void encode(ARENA, OUTPUT_PARAMETERS) {
   local Lanes lanes;
   const Output out = OUTPUT_ARGUMENTS;
-  encode_stage(output_values, out, get_group_id(0), get_group_id(1), &lanes);
+  encode_stage(out.values, out, get_group_id(0), get_group_id(1), &lanes);
 }
 #endif

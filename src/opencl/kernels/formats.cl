@@ -71,8 +71,9 @@ INLINE uint4 split_fields(uint4 joined, uint bytes) {
 }
 
 INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
-  global const uint4* low = strip + (cell * layout.low_words * 8 + lane);
-  global const uint4* high = strip + (layout.high_at + cell * layout.high_words * 8 + lane);
+  const uint turned = (lane + 2 * cell) % 8;
+  global const uint4* low = strip + (cell * layout.low_words * 8 + turned);
+  global const uint4* high = strip + (layout.high_at + cell * layout.high_words * 8 + turned);
   UNROLLED for (uint v = 0; v < 8; ++v) {
     if (v < layout.low_words) load_words(low + v * 8, packed->low + 4 * v);
   }

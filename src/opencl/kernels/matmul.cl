@@ -143,12 +143,11 @@ STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Outpu
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matmul(OPERAND_PARAMETERS, global const Choice* choices, global const uint* order, global const Run* runs,
-                   OUTPUT_PARAMETERS) {
+KERNEL void matmul(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS) {
   local MatmulScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
-  const Sorted sorted = {choices, order, runs};
+  const Sorted sorted = {IN_ARENA(Choice, routed.x), IN_ARENA(uint, routed.y), IN_ARENA(Run, routed.z)};
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that share weights are neighbours, so that they run together.
   matmul_stage(step, operands, sorted, out, get_group_id(1), get_group_id(0), &scratch);

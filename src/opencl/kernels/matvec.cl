@@ -144,13 +144,13 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matvec(OPERAND_PARAMETERS, global const float4* scores, global Choice* choices, OUTPUT_PARAMETERS) {
+KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS) {
   local MatvecScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that share weights are neighbours, so that they run together.
-  matvec_stage(step, operands, scores, choices, out, get_group_id(1), get_group_id(0) * COLUMNS, get_group_id(2),
-               &scratch);
+  matvec_stage(step, operands, IN_ARENA(float4, routed.x), IN_ARENA(Choice, routed.y), out, get_group_id(1),
+               get_group_id(0) * COLUMNS, get_group_id(2), &scratch);
 }
 #endif

@@ -19,10 +19,10 @@ STAGE void merge_splits_stage(Attention step, global const Column* columns, glob
 }
 
 #ifndef STAGES_ONLY
-KERNEL void merge_splits(global const Column* columns, global const float4* split_states, OUTPUT_PARAMETERS) {
+KERNEL void merge_splits(ARENA, uint4 places, global const float4* split_states, OUTPUT_PARAMETERS) {
   local MergeScratch scratch;
   const Attention step = ATTENTION;
   const Output out = OUTPUT_ARGUMENTS;
-  merge_splits_stage(step, columns, split_states, out, get_group_id(0), get_group_id(1), &scratch);
+  merge_splits_stage(step, IN_ARENA(Column, places.x), split_states, out, get_group_id(0), get_group_id(1), &scratch);
 }
 #endif

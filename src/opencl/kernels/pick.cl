@@ -183,18 +183,17 @@ STAGE int pick_stage(bool draws, global const Sampling* sampling, uint position,
 
 #ifndef STAGES_ONLY
 // Also turns the column into the one that follows it, so that the next batch needs nothing from the host.
-KERNEL void pick(global Column* columns, global const Sampling* samplings, LOGITS_PARAMETERS, global uint* spans,
-                 global Candidate* candidates, global int* picks) {
+KERNEL void pick(SAMPLING_PARAMETERS, global uint* spans, global Candidate* candidates, global int* picks) {
   local PickScratch scratch;
   const uint index = get_group_id(0);
-  const Column column = columns[index];
-  const Logits logits = logits_of(index, all_logits, tops, masses, vocabulary);
+  const Column column = IN_ARENA(Column, batch.x)[index];
+  const Logits logits = LOGITS_OF(index);
   const int token = pick_stage(DRAWS, samplings + column.sequence, column.position, logits,
-                               spans + index * logits.spans, candidates + index * vocabulary, &scratch);
+                               spans + index * logits.spans, candidates + index * logits.vocabulary, &scratch);
   barrier(CLK_GLOBAL_MEM_FENCE);
   if (thread_index() == 0) {
     const Column next = {max(token, 0), column.position + 1, column.sequence, 1};
-    columns[index] = next;
+    IN_ARENA(Column, batch.x)[index] = next;
     picks[index] = token;
   }
 }

@@ -19,6 +19,10 @@
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #endif
 
+// Each kernel takes the arena (src/opencl/arena.h) first, and offsets into it among its numbers.
+#define ARENA global uint4* arena
+#define IN_ARENA(type, at) ((global type*)(arena + (at)))
+
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 

@@ -32,11 +32,9 @@ typedef struct {
   global const uint4* input;
 } Operands;
 
-#define OPERAND_PARAMETERS                                                                         \
-  global const uint4 *weights, uint4 segment_at, uint4 segment_tiles, uint first_tile, uint tiles, \
-      global const float4 *bias, global const uint4 *input
+#define OPERAND_PARAMETERS global const uint4 *weights, uint4 segment_at, uint4 segment_tiles, uint4 others
 #define OPERAND_ARGUMENTS \
-  { weights, segment_at, segment_tiles, first_tile, tiles, bias, input }
+  { weights, segment_at, segment_tiles, others.x, others.y, IN_ARENA(float4, others.z), IN_ARENA(uint4, others.w) }
 
 // The part of a column that meets one cell: 32 codes and their header, or 8 floats.
 typedef struct {

@@ -19,10 +19,10 @@ STAGE void route_stage(Routing routing, global const float4* scores, global Choi
 
 #ifndef STAGES_ONLY
 // It notes the number of pairs for the sort, whose own grid does not tell.
-KERNEL void route(global const float4* scores, global Choice* choices, global uint* pair_count) {
+KERNEL void route(ARENA, uint4 routed) {
   local RouteScratch scratch;
   const Routing routing = ROUTING;
-  if (get_global_id(0) == 0) *pair_count = (uint)get_num_groups(0) * routing.used;
-  route_stage(routing, scores, choices, get_group_id(0), &scratch);
+  if (get_global_id(0) == 0) *IN_ARENA(uint, routed.z) = (uint)get_num_groups(0) * routing.used;
+  route_stage(routing, IN_ARENA(float4, routed.x), IN_ARENA(Choice, routed.y), get_group_id(0), &scratch);
 }
 #endif

@@ -34,12 +34,16 @@ typedef struct {
   uint spans;
 } Logits;
 
-#define LOGITS_PARAMETERS global float4 *all_logits, global Candidate *tops, global float *masses, uint vocabulary
+// `batch` is the columns, their logits and the vocabulary's size.
+#define SAMPLING_PARAMETERS \
+  ARENA, uint4 batch, global const Sampling *samplings, global Candidate *tops, global float *masses
+#define LOGITS_OF(column) logits_of(column, IN_ARENA(float4, batch.y), tops, masses, batch.z)
 
-INLINE Logits logits_of(uint column, LOGITS_PARAMETERS) {
+INLINE Logits logits_of(uint column, global float4* rows, global Candidate* tops, global float* masses,
+                        uint vocabulary) {
   const uint spans = (vocabulary + SPAN - 1) / SPAN;
-  const Logits logits = {all_logits + column * ((vocabulary + 31) / 32 * 8), tops + column * spans,
-                         masses + column * spans, vocabulary, spans};
+  const Logits logits = {rows + column * ((vocabulary + 31) / 32 * 8), tops + column * spans, masses + column * spans,
+                         vocabulary, spans};
   return logits;
 }
 

@@ -56,10 +56,10 @@ STAGE void sort_pairs_stage(Routing routing, global const Choice* choices, uint 
 }
 
 #ifndef STAGES_ONLY
-KERNEL void sort_pairs(global const Choice* choices, global const uint* pair_count, global uint* order,
-                       global Run* runs) {
+KERNEL void sort_pairs(ARENA, uint4 routed) {
   local SortScratch scratch;
   const Routing routing = ROUTING;
-  sort_pairs_stage(routing, choices, *pair_count, order, runs, get_group_id(0), &scratch);
+  sort_pairs_stage(routing, IN_ARENA(Choice, routed.x), *IN_ARENA(uint, routed.w), IN_ARENA(uint, routed.y),
+                   IN_ARENA(Run, routed.z), get_group_id(0), &scratch);
 }
 #endif

@@ -19,7 +19,7 @@ STAGE void store_cache_stage(Attention step, Sources sources, uint first_head, g
 }
 
 #ifndef STAGES_ONLY
-KERNEL void store_cache(SOURCE_PARAMETERS, global uint* queries) {
+KERNEL void store_cache(ARENA, SOURCE_PARAMETERS, global uint* queries) {
   local Lanes lanes;
   const Attention step = ATTENTION;
   const Sources sources = SOURCE_ARGUMENTS;

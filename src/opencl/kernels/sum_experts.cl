@@ -14,9 +14,9 @@ STAGE void sum_experts_stage(uint used, bool adds_to_output, global const float4
 }
 
 #ifndef STAGES_ONLY
-KERNEL void sum_experts(global const float4* pairs, OUTPUT_PARAMETERS) {
+KERNEL void sum_experts(ARENA, uint4 pairs, OUTPUT_PARAMETERS) {
   local Lanes lanes;
   const Output out = OUTPUT_ARGUMENTS;
-  sum_experts_stage(USED, ADDS_TO_OUTPUT, pairs, out, get_group_id(0), get_group_id(1), &lanes);
+  sum_experts_stage(USED, ADDS_TO_OUTPUT, IN_ARENA(float4, pairs.x), out, get_group_id(0), get_group_id(1), &lanes);
 }
 #endif

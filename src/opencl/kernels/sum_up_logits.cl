@@ -69,11 +69,10 @@ STAGE void sum_up_logits_stage(global const Sampling* sampling, global const int
 }
 
 #ifndef STAGES_ONLY
-KERNEL void sum_up_logits(global const Column* columns, global const Sampling* samplings, LOGITS_PARAMETERS,
-                          global const int* history, uint context) {
+KERNEL void sum_up_logits(SAMPLING_PARAMETERS, global const int* history, uint context) {
   local SumUpScratch scratch;
-  const Column column = columns[get_group_id(1)];
+  const Column column = IN_ARENA(Column, batch.x)[get_group_id(1)];
   sum_up_logits_stage(samplings + column.sequence, history + column.sequence * context, column.position + 1,
-                      logits_of(get_group_id(1), all_logits, tops, masses, vocabulary), get_group_id(0), &scratch);
+                      LOGITS_OF(get_group_id(1)), get_group_id(0), &scratch);
 }
 #endif
