@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import argparse
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -101,9 +102,13 @@ def main() -> int:
         "--prefill", type=int, help="take this many tokens as `clove run` takes a prompt, then decode the rest"
     )
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--text", type=Path, help="take the tokens from the start of this file, not at random")
     parser.add_argument("--references", type=Path, help="a folder that keeps llama.cpp's answers between runs")
     args, clove_args = parser.parse_known_args()
     ids = ",".join(map(str, np.random.default_rng(args.seed).integers(3, 2000, args.length)))
+    if args.text:
+        tokens = subprocess.check_output([args.clove, "tokenize", "-m", args.model, "-f", args.text, "--ids"])
+        ids = ",".join(map(str, json.loads(tokens)[: args.length]))
     model_bytes = args.model.read_bytes()
     key = hashlib.sha256(model_bytes + f"{ids} {args.kv}".encode()).hexdigest()[:16]
 

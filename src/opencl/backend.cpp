@@ -22,10 +22,10 @@ struct PlanKey {
   Role role;
   uint32_t columns;
 
-  auto operator<=>(const PlanKey&) const = default;
+  auto operator<=>(const PlanKey&) const = default;  // NOLINT(modernize-use-nullptr): a false report
 };
 
-// Prompts have plans for this many columns, four times as many, and so on.
+// Each power of two of columns has its own plan, for prompts from this one up.
 constexpr uint32_t kNarrowestPrefill = 32;
 
 // The most columns, as a power of two, for which the values that batches pass between layers fit in the arena. A
@@ -154,11 +154,8 @@ class OpenClBackend final : public steps::Backend {
   }
 
  private:
-  [[nodiscard]] PlanKey key(Part part, Role role, uint32_t columns) const {
-    if (role == Role::decode) return {part, role, std::bit_ceil(columns)};
-    uint32_t planned = kNarrowestPrefill;
-    while (planned < columns) planned = std::min(4 * planned, std::bit_ceil(capacity_.micro_batch));
-    return {part, role, planned};
+  static PlanKey key(Part part, Role role, uint32_t columns) {
+    return {part, role, std::bit_ceil(std::max(columns, role == Role::prefill ? kNarrowestPrefill : 1))};
   }
 
   std::vector<Launch> lower(const PlanKey& wanted) {

@@ -107,7 +107,7 @@ void Lowering::add_store(size_t index, const Attention& step, bool prepares_quer
 void Lowering::add_decode_attention(size_t index, const Attention& step) {
   const Tuning& tuning = on_.tuning;
   const uint32_t quads = padded_size(step) / 4;
-  const uint32_t group = std::max(tuning.attention_group, quads);
+  const uint32_t group = std::max(std::min(tuning.attention_group, 4 * padded_size(step)), quads);
   if (group > tuning.largest_group) {
     fail("heads of size {} need work-groups of {}, which {} cannot run: use another --device", step.head_size, group,
          on_.device.profile().name);

@@ -1,13 +1,19 @@
 #include "opencl/lowering.h"
 
+#include <algorithm>
 #include <bit>
 
 namespace clove::opencl {
 
 Initializer describe(const steps::PackedLayout& layout) {
   const gguf::Coding coding = gguf::coding(layout.format);
-  const auto levels =
-      std::bit_cast<std::array<uint32_t, 4>>(coding.levels != nullptr ? *coding.levels : gguf::Levels{});
+  gguf::Levels table = coding.levels != nullptr ? *coding.levels : gguf::Levels{};
+  // Codes without a sign are cheaper to multiply, so a table that fits seven bits is raised to start at zero.
+  const auto [lowest, highest] = std::ranges::minmax(table);
+  const bool signed_codes = layout.low_words == 8 || highest - lowest > 127;
+  const int raised_by = signed_codes ? 0 : -lowest;
+  for (int8_t& level : table) level = static_cast<int8_t>(level + raised_by);
+  const auto levels = std::bit_cast<std::array<uint32_t, 4>>(table);
   return Initializer()
       .set("format", static_cast<uint32_t>(layout.format))
       .set("quantized", gguf::is_quantized(layout.format))
@@ -17,7 +23,8 @@ Initializer describe(const steps::PackedLayout& layout) {
       .set("scale_bytes", layout.scale_bytes)
       .set("shared_bytes", layout.shared_bytes)
       .set("scaling", static_cast<int>(coding.scaling))
-      .set("zero_point", coding.zero_point)
+      .set("zero_point", coding.zero_point + raised_by)
+      .set("signed_codes", signed_codes)
       .set("has_levels", coding.levels != nullptr)
       .set("levels", fmt::format("{{{}u, {}u, {}u, {}u}}", levels[0], levels[1], levels[2], levels[3]))
       .set("cells", layout.cells)

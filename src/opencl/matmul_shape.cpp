@@ -23,15 +23,16 @@ MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t
   const bool on_matrix_units = profile.capabilities.matrix_units;
   const bool gated = step.combine == steps::Combine::swiglu;
   const uint32_t clusters = on_matrix_units ? 4 : 1;  // of a team, each with columns of its own
+  const uint32_t products = columns * (step.routing ? step.routing->used : 1);
   const auto unit_threads = [&](uint32_t team_tiles, uint32_t thread_columns) {
-    return uint64_t{8} * divide_up(tiles, team_tiles) * columns / thread_columns / profile.compute_units;
+    return uint64_t{8} * divide_up(tiles, team_tiles) * products / thread_columns / profile.compute_units;
   };
 
   // Sharing loads among more sums is worth less than keeping every compute unit busy.
   const MatmulTuning& paired = tuning.paired_matmul;
   const bool pairs =
-      gated || (on_matrix_units && (step.routing || unit_threads(2, paired.thread_columns) >= 2 * paired.unit_threads));
-  const MatmulTuning& sizes = pairs ? paired : tuning.matmul;
+      gated || (on_matrix_units && unit_threads(2, paired.thread_columns) >= 2 * uint64_t{paired.unit_threads});
+  const MatmulTuning& sizes = pairs || step.routing ? paired : tuning.matmul;
   const uint32_t team_tiles = pairs && !gated ? 2 : 1;
   MatmulShape shape = {
       .group = sizes.group, .strips = pairs ? 2U : 1U, .stages = sizes.stages, .registers = sizes.registers};

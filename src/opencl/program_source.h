@@ -47,7 +47,7 @@ struct ProgramSpec {
     return *this;
   }
 
-  auto operator<=>(const ProgramSpec&) const = default;
+  auto operator<=>(const ProgramSpec&) const = default;  // NOLINT(modernize-use-nullptr): a false report
 
   std::string kernel;  // the name of the function, and of its file
   uint32_t group_size;

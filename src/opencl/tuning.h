@@ -28,9 +28,9 @@ struct Tuning {
   uint32_t unit_vectors = 0;      // of weights, 16 bytes each, that a compute unit should have in flight
 
   MatmulTuning matmul;
-  MatmulTuning paired_matmul;  // where a thread takes two strips; without matrix units, with the same columns
+  MatmulTuning paired_matmul;  // where a thread takes two strips, and with experts
 
-  uint32_t attention_group = 0;
+  uint32_t attention_group = 0;  // at most: small heads take tiles of 128 positions
   uint32_t attention_heads = 0;  // that share one read of the cache, at most
   uint32_t unsplit_tiles = 0;
 

@@ -13,6 +13,7 @@ typedef struct {
   uint shared_bytes;
   uint scaling;
   int zero_point;
+  bool signed_codes;
   bool has_levels;
   uint levels[4];
   uint cells;
@@ -46,8 +47,6 @@ INLINE bool has_offsets(Layout layout) {
   return layout.scaling == SCALING_SCALE_OFFSET || layout.scaling == SCALING_FACTOR_OFFSET ||
          layout.scaling == SCALING_HALF_FACTORS_OFFSETS;
 }
-
-INLINE bool has_signed_codes(Layout layout) { return layout.has_levels || layout.low_words == 8; }
 
 INLINE void load_words(global const uint4* address, uint* words) {
   const uint4 vector = STREAMS_WEIGHTS ? load_once(address) : *address;

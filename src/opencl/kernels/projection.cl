@@ -65,7 +65,7 @@ INLINE uint output_block(Projection step, Operands operands, Output out, uint ra
 }
 
 INLINE int dot16(Layout layout, const uint* words, uint4 codes, int sum) {
-  const bool positive = !has_signed_codes(layout);
+  const bool positive = !layout.signed_codes;
   sum = dot4(words[1], positive, codes.y, dot4(words[0], positive, codes.x, sum));
   return dot4(words[3], positive, codes.w, dot4(words[2], positive, codes.z, sum));
 }

@@ -47,9 +47,8 @@ INLINE uint middle_code(Layout layout) {
 INLINE uint scale_codes(Layout layout, uint codes, uint scale, uint offset) {
   const uint raised = mask_and_set(codes, BOTH_HALVES(0x7Fu), BOTH_HALVES(BFLOAT_128));
   // A sign bit turns minus 128 into minus 256.
-  const uint lowering = has_signed_codes(layout)
-                            ? mask_and_set(codes, BOTH_HALVES(0x80u), BOTH_HALVES(BFLOAT_MINUS_128))
-                            : BOTH_HALVES(BFLOAT_MINUS_128 + middle_code(layout));
+  const uint lowering = layout.signed_codes ? mask_and_set(codes, BOTH_HALVES(0x80u), BOTH_HALVES(BFLOAT_MINUS_128))
+                                            : BOTH_HALVES(BFLOAT_MINUS_128 + middle_code(layout));
   return fma_bfloats(fma_bfloats(raised, BOTH_HALVES(BFLOAT_ONE), lowering), scale, offset);
 }
 
