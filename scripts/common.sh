@@ -62,15 +62,20 @@ use_python_tools() {
   export PATH=$venv/bin:$PATH
 }
 
-# Sets LLAMA_PREFIX to a llama.cpp installation, unless it names one already.
-use_llama_cpp() {
-  if [[ -z ${LLAMA_PREFIX:-} ]]; then
-    LLAMA_PREFIX=$outside_tools/llama.cpp
-    if [[ ! -x $LLAMA_PREFIX/bin/llama-tokenize ]]; then
-      command -v micromamba >/dev/null || die "llama.cpp is missing: install micromamba, or set LLAMA_PREFIX"
-      micromamba create --yes --quiet --prefix "$LLAMA_PREFIX" --channel conda-forge 'llama.cpp=9222=cpu*' >&2
+# use_conda_package VARIABLE FOLDER PACKAGE FILE: sets the variable to an installation that holds the file, unless it
+# names one already.
+use_conda_package() {
+  local -n prefix=$1
+  if [[ -z ${prefix:-} ]]; then
+    prefix=$outside_tools/$2
+    if [[ ! -e $prefix/$4 ]]; then
+      command -v micromamba >/dev/null || die "$2 is missing: install micromamba, or set $1"
+      micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$3" >&2
     fi
   fi
-  [[ -x $LLAMA_PREFIX/bin/llama-tokenize ]] || die "$LLAMA_PREFIX holds no llama.cpp: correct or unset LLAMA_PREFIX"
-  export LLAMA_PREFIX
+  [[ -e $prefix/$4 ]] || die "$prefix holds no $2: correct or unset $1"
+  export "${1?}"
 }
+
+use_llama_cpp() { use_conda_package LLAMA_PREFIX llama.cpp 'llama.cpp=9222=cpu*' bin/llama-tokenize; }
+use_intel_opencl() { use_conda_package INTEL_OPENCL_PREFIX intel intel-opencl-rt=2026.2 etc/OpenCL/vendors/intel-ocl-cpu.icd; }

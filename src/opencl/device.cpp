@@ -64,6 +64,7 @@ void Buffer::reserve(size_t size) {
 }
 
 void Buffer::write(size_t offset, const void* data, size_t size) const {
+  const std::scoped_lock lock(device_.writing_);
   check(api().clEnqueueWriteBuffer(device_.queue(), handle(), CL_TRUE, offset, size, data, 0, nullptr, nullptr),
         fmt::format("write {}", purpose_));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 
 #include "opencl/api.h"
@@ -36,6 +37,7 @@ class Device {
   DeviceProfile profile_;
   Owned<cl_context> context_;
   Owned<cl_command_queue> queue_;
+  std::mutex writing_;  // once writes have overlapped, NVIDIA's driver takes half as long again for every launch
   uint64_t memory_in_use_ = 0;
   uint64_t generation_ = 0;
 };

@@ -25,6 +25,7 @@ class Commands(unittest.TestCase):
         cls.addClassCleanup(scratch.cleanup)
         cls.folder = Path(scratch.name)
         os.environ["XDG_CACHE_HOME"] = scratch.name
+        os.environ["POCL_WORK_GROUP_SPECIALIZATION"] = "0"  # or PoCL compiles each kernel twice
         cls.model = cls.folder / "=tiny.gguf"
         synth = [sys.executable, TOOLS / "synth_gguf.py", "llama-3.2-1b", "q8_0", cls.model, "--tiny"]
         subprocess.run([*synth, "--set", "layers=2"], check=True, stdout=subprocess.DEVNULL)

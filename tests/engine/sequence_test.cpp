@@ -11,8 +11,7 @@ using engine::Sequence;
 using engine::Stop;
 using engine::Token;
 
-class Sequences : public testing::Test {
- protected:
+struct Sequences : testing::Test {
   static constexpr uint32_t kContext = 600;
 
   static void SetUpTestSuite() {

@@ -71,6 +71,42 @@ TEST(Llama, NamesAnImpossibleSize) {
   }
 }
 
+// Four experts of width 32, of which a token takes two.
+void add_experts(TinyModel& tiny) {
+  tiny.set("expert_count", 4U);
+  tiny.set("expert_used_count", 2U);
+  for (const char* name : {"ffn_gate", "ffn_up", "ffn_down"}) tiny.set_in_layers(name, {});
+  tiny.set_in_layers("ffn_gate_inp", {64, 4});
+  tiny.set_in_layers("ffn_gate_up_exps", {64, 64, 4});
+  tiny.set_in_layers("ffn_down_exps", {32, 64, 4});
+}
+
+TEST(Experts, AMergedTensorHasEachExpertsGateAndThenItsUp) {
+  TinyModel tiny;
+  add_experts(tiny);
+  const gguf::File& file = tiny.open();
+  const steps::Model model = models::build_model(file);
+  EXPECT_THAT(step_names(model, 4, 7), testing::ElementsAre("experts router", "experts gate_up", "experts down"));
+  const Bytes merged = file.find_tensor("blk.0.ffn_gate_up_exps.weight")->data;
+  const auto& parts = std::get<steps::Projection>(model.steps[5].operation).parts;
+  for (uint32_t half = 0; half < 8; ++half) {
+    const Bytes rows = parts[half % 2].weights.expert(half / 2).data;
+    EXPECT_EQ(rows.data(), &merged[half * merged.size() / 8]);
+    EXPECT_EQ(rows.size(), merged.size() / 8);
+  }
+}
+
+TEST(Experts, NamesImpossibleCounts) {
+  for (const auto& [key, value, cause] : {std::tuple("expert_used_count", 5, "uses 5 of 4 experts"),
+                                          {"expert_count", 5000, "5000 experts are too many"},
+                                          {"expert_count", 8, "call for [64, 64, 8]"}}) {
+    TinyModel tiny;
+    add_experts(tiny);
+    tiny.set(key, value);
+    EXPECT_THAT(error_of_building(tiny), HasSubstr(cause));
+  }
+}
+
 TEST(Families, NamesAMissingTensor) {
   TinyModel tiny("qwen3");
   EXPECT_THAT(error_of_building(tiny), HasSubstr("lacks the tensor blk.0.attn_q_norm.weight"));

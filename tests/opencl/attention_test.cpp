@@ -29,8 +29,7 @@ opencl::BackendOptions with_context(uint32_t context, uint32_t sequences = 1) {
   return options;
 }
 
-class Attending : public testing::Test {
- protected:
+struct Attending : testing::Test {
   steps::Model model_of(const Attention& step, uint32_t tokens) {
     const uint32_t width = (step.heads + 2 * step.kv_heads) * step.head_size;
     steps::Model model = model_reading(random.table(random.vector(size_t{tokens} * width, 0, 1.3F), width));
@@ -74,6 +73,14 @@ TEST_F(Attending, EncodesForTheNextProjection) {
     EXPECT_TRUE(rig.agrees(Role::prefill, std::span(columns).first(37), kInt8Noise));
     EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).last(3), kInt8Noise));
   }
+}
+
+TEST_F(Attending, SplitsMerge) {
+  opencl::BackendOptions options = with_context(200);
+  options.tuning = opencl::limit_groups(opencl::default_tuning(options.profile), 32);
+  options.tuning->unsplit_tiles = 1;
+  Rig rig(model_of(attention(2, 1, 32, 32), 80), options);
+  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(80), kCacheNoise));
 }
 
 // Deep enough to be split on any device, beside a shallow sequence whose splits are then mostly empty.

@@ -14,8 +14,7 @@ using steps::Role;
 using steps::Weighing;
 
 // The test sets each column's scores, so that rounding never changes a choice.
-class Experts : public testing::Test {
- protected:
+struct Experts : testing::Test {
   static constexpr uint32_t kColumns = 150;
 
   struct Layer {

@@ -18,8 +18,7 @@ TEST(Comparer, FailsOnNaNAndOnSmallErrors) {
   EXPECT_FALSE(is_close({}, {}, 1e-3));
 }
 
-class Projections : public testing::Test {
- protected:
+struct Projections : testing::Test {
   static constexpr uint32_t kColumns = 65;
 
   steps::Model reading_exact(uint32_t length) {
@@ -61,8 +60,7 @@ class Projections : public testing::Test {
   RandomWeights random;
 };
 
-class EachFormat : public Projections, public testing::WithParamInterface<gguf::FormatInfo> {
- protected:
+struct EachFormat : Projections, testing::WithParamInterface<gguf::FormatInfo> {
   static std::vector<uint32_t> row_lengths() {
     const auto lengths = GetParam().block_values == 256 ? std::vector<uint32_t>{256, 768, 2304, 2816}
                                                         : std::vector<uint32_t>{32, 704, 2112, 2880};

@@ -12,8 +12,7 @@ using opencl::Api;
 using steps::Role;
 using testing::HasSubstr;
 
-class Runtime : public testing::Test {
- protected:
+struct Runtime : testing::Test {
   Runtime() {
     options.log = [this](LogLevel /*level*/, std::string_view line) { log += fmt::format("{}\n", line); };
   }

@@ -10,8 +10,7 @@ using steps::Sampling;
 using steps::Token;
 
 // Token i's logits are row i of a table.
-class Picking : public testing::Test {
- protected:
+struct Picking : testing::Test {
   static constexpr uint32_t kVocabulary = 5003;
   static constexpr uint32_t kDraws = 2000;
 
@@ -22,7 +21,7 @@ class Picking : public testing::Test {
     rig = std::make_unique<Rig>(model_reading(random.table(logits, kVocabulary)), options);
   }
 
-  std::vector<Token> pick_each(std::span<const steps::Column> columns) const {
+  [[nodiscard]] std::vector<Token> pick_each(std::span<const steps::Column> columns) const {
     rig->backend().pick_each(columns);
     const std::span<const Token> picks = rig->backend().take_picks();
     return {picks.begin(), picks.end()};

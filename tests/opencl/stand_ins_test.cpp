@@ -68,8 +68,7 @@ class StandIns : public testing::Environment {
 
 [[maybe_unused]] const testing::Environment* const kStandIns = testing::AddGlobalTestEnvironment(new StandIns);
 
-class VendorDots : public testing::Test {
- protected:
+struct VendorDots : testing::Test {
   void TearDown() override { prelude.clear(); }
 
   // Multiplies signed and unsigned codes, and returns the log.

@@ -12,8 +12,12 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
+# All dense cases, and for experts each family, each batch size and the strict cases.
+QUICK = r"^(llama|qwen2\.5|qwen3-0)|^\S+ q4_k_m --(set expert_ffn=256 --)?length 75|experts=\d --prefill"
+ONLY = "" if os.environ.get("CLOVE_FULL_TESTS") == "1" else QUICK
+
 with tempfile.TemporaryDirectory() as cache:
     # PoCL would compile each kernel a second time for its group size.
     env = os.environ | {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
-    command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--cache-dir", cache]
+    command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--only", ONLY, "--cache-dir", cache]
     sys.exit(subprocess.run(command, env=env, check=False).returncode)

@@ -1,0 +1,61 @@
+#!/usr/bin/env python3
+"""Run kernel tests on Intel's CPU runtime, which has the Khronos dot product and shuffles, and under Oclgrind.
+
+Usage: check_runtimes.py CLOVE, with INTEL_OPENCL_PREFIX naming an installation of intel-opencl-rt.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+CLOVE = Path(sys.argv[1]).resolve()
+INTEL = Path(os.environ["INTEL_OPENCL_PREFIX"])
+FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
+
+ON_INTEL = "*Multiplies*q8_0:*Multiplies*q2_k:Attending.Normed*:Experts.AScore*:Picking.Greedy*"
+ON_MATRIX_STAND_INS = "*Multiplies*q4_k:Attending.HeadsOfSize96"
+# Between them they run every kernel of the baseline form.
+UNDER_OCLGRIND = "Stages.*:Attending.Partly*:Attending.Splits*:Experts.AScore*:Projections.ANaN*:Picking.Logits*"
+
+
+def run(command, env):
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{done.stdout[-6000:]}{done.stderr[-2000:]}")
+    return done
+
+
+def run_tests(patterns, env):
+    done = run([CLOVE.parent / "tests/test_opencl", f"--gtest_filter={patterns}"], env | {"CLOVE_FULL_TESTS": "0"})
+    output = done.stdout
+    if output.count("[       OK ]") < len(patterns.split(":")):
+        sys.exit(f"{output}\nsome of {patterns} name no test")
+    print(*(line for line in output.splitlines() if line.startswith(("Testing on", "[  PASSED"))), flush=True)
+    return done
+
+
+def check_intel():
+    env = {
+        "OCL_ICD_VENDORS": str(INTEL / "etc/OpenCL/vendors/intel-ocl-cpu.icd"),
+        "LD_LIBRARY_PATH": str(INTEL / "lib"),
+    }
+    if "int8 dot products, shuffles" not in run([CLOVE, "devices"], env).stdout:
+        sys.exit("Intel's runtime is not used with its dot product and shuffles")
+    run_tests("*" if FULL else ON_INTEL, env | {"CLOVE_TEST_TUNING": "gpu"})
+    run_tests(ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, env | {"CLOVE_TEST_STAND_IN": "matrix"})
+
+
+def check_oclgrind():
+    """Its check for uninitialised values is left off: the check itself crashes."""
+    env = {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "OCLGRIND_NUM_THREADS": "1"}
+    done = run_tests(UNDER_OCLGRIND, env | {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_CHECK_API": "1"})
+    reports = [line for line in done.stderr.splitlines() if not line.endswith(" generated.")]
+    if reports or "Testing on Oclgrind" not in done.stdout:
+        sys.exit("\n".join(["Oclgrind did not run cleanly:", *reports[:60]]))
+
+
+with ThreadPoolExecutor() as pool:
+    for check in [pool.submit(check_intel), pool.submit(check_oclgrind)]:
+        check.result()
