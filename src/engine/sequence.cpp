@@ -66,6 +66,7 @@ size_t Sequence::batch_size(size_t position, size_t remaining) const {
 }
 
 void Sequence::prepare(size_t prompt_size, const Progress& progress) {
+  extend(prompt_size);
   for (size_t done = 0, count = 0; done < prompt_size; done += count) {
     count = batch_size(size_ + done, prompt_size - done);
     backend_.prepare(role_of(count), count, progress);

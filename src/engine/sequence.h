@@ -29,7 +29,7 @@ class Sequence {
   [[nodiscard]] uint32_t size() const { return size_; }
   void truncate(uint32_t size);
 
-  // Builds all that generate() needs for a next prompt of this length.
+  // Builds and allocates all that generate() needs for a next prompt of this length.
   void prepare(size_t prompt_size, const Progress& progress);
 
   // Adds a prompt whose output nobody needs.
