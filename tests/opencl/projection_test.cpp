@@ -110,6 +110,13 @@ TEST_F(Projections, StepsEncodeForTheNextOne) {
   expect_both_skeletons(feed_forward(reading_random(256), Format::q4_0, Format::q5_k, Format::q8_0), 2 * kInt8Noise);
 }
 
+TEST_F(Projections, AGateOfFloatsMayHaveAQuantizedUp) {
+  steps::Model model = reading_random(96);
+  const std::vector parts = {biased(Format::bf16, 40, 96), biased(Format::q4_0, 40, 96)};
+  append(model, Projection{.parts = parts, .combine = Combine::swiglu}, 40);
+  expect_both_skeletons(model, kInt8Noise);
+}
+
 TEST_F(Projections, AColumnsBitsDoNotDependOnItsBatch) {
   Rig rig(feed_forward(reading_random(256), Format::q4_0, Format::q5_k, Format::q8_0));
   const Rows alone = rig.run(Role::decode, consecutive(16), 1);

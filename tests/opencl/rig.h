@@ -1,8 +1,5 @@
 // Runs a few steps on a device, and compares the result with their plain references.
-//
-// CLOVE_TEST_DEVICE and CLOVE_TEST_FEATURES are as --device and --features. CLOVE_TEST_TUNING=gpu gives any device
-// the sizes of a large GPU, and CLOVE_TEST_STAND_IN=matrix stand-ins for matrix units. CLOVE_FULL_TESTS=1 tries all
-// combinations where the quick set takes turns, and CLOVE_TEST_VERBOSE=1 prints the compiler's reports.
+// docs/testing.md lists the environment variables that choose the device and the cases.
 #pragma once
 
 #include <gmock/gmock.h>

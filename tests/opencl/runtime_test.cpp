@@ -24,7 +24,7 @@ struct Runtime : testing::Test {
     return log.find("compiled") != std::string::npos;
   }
 
-  std::string error_of_running() {
+  [[nodiscard]] std::string error_of_running() const {
     return error_of([&] { return Rig(model, options).run(Role::decode, consecutive(2)); });
   }
 
