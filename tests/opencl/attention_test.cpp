@@ -8,7 +8,7 @@ namespace {
 using steps::Attention;
 using steps::Role;
 
-// A key or value that lies near the middle of two f16 values may round the other way than the reference's.
+// A small key may still round the other way than the reference's.
 constexpr double kCacheNoise = 1e-4;
 
 // Matrix units also take queries and weights in f16.
@@ -22,6 +22,19 @@ Attention attention(uint32_t heads, uint32_t kv_heads, uint32_t size, uint32_t t
   return step;
 }
 
+// Whether a key is so near the middle of two f16 values that a device's sine or root could round it the other way.
+bool rounds_by_chance(Attention step, const std::vector<float>& input, uint32_t position) {
+  const float magnitude = step.rope.magnitude;
+  const auto cached = [&](float factor) {
+    step.rope.magnitude = magnitude * factor;
+    Rows values = {{input.begin(), input.end()}};
+    steps::reference::Cache cache;
+    steps::reference::run({"", step}, {0, position}, values, cache);
+    return cache;
+  };
+  return cached(1 - 1e-6F) != cached(1 + 1e-6F);
+}
+
 opencl::BackendOptions with_context(uint32_t context, uint32_t sequences = 1) {
   opencl::BackendOptions options = test_options();
   options.capacity.context = context;
@@ -32,7 +45,13 @@ opencl::BackendOptions with_context(uint32_t context, uint32_t sequences = 1) {
 struct Attending : testing::Test {
   steps::Model model_of(const Attention& step, uint32_t tokens) {
     const uint32_t width = (step.heads + 2 * step.kv_heads) * step.head_size;
-    steps::Model model = model_reading(random.table(random.vector(size_t{tokens} * width, 0, 1.3F), width));
+    std::vector<float> inputs;
+    while (inputs.size() < size_t{tokens} * width) {
+      const std::vector<float> input = random.vector(width, 0, 1.3F);
+      if (!rounds_by_chance(step, input, inputs.size() / width))
+        inputs.insert(inputs.end(), input.begin(), input.end());
+    }
+    steps::Model model = model_reading(random.table(inputs, width));
     append(model, step, step.heads * step.head_size);
     return model;
   }

@@ -14,7 +14,8 @@ CLOVE = Path(sys.argv[1]).resolve()
 INTEL = Path(os.environ["INTEL_OPENCL_PREFIX"])
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
-ON_INTEL = "*Multiplies*q8_0:*Multiplies*q2_k:Attending.Normed*:Experts.AScore*:Picking.Greedy*"
+ON_INTEL = "*Multiplies*q2_k:Experts.AScore*:Picking.Greedy*"
+AS_A_GPU = "*Multiplies*q8_0:Attending.Normed*"
 ON_MATRIX_STAND_INS = "*Multiplies*q4_k:Attending.HeadsOfSize96"
 # Between them they run every kernel of the baseline form.
 UNDER_OCLGRIND = "Stages.*:Attending.Partly*:Attending.Splits*:Experts.AScore*:Projections.ANaN*:Picking.Logits*"
@@ -43,7 +44,8 @@ def check_intel():
     }
     if "int8 dot products, shuffles" not in run([CLOVE, "devices"], env).stdout:
         sys.exit("Intel's runtime is not used with its dot product and shuffles")
-    run_tests("*" if FULL else ON_INTEL, env | {"CLOVE_TEST_TUNING": "gpu"})
+    run_tests(ON_INTEL, env)
+    run_tests("*" if FULL else AS_A_GPU, env | {"CLOVE_TEST_TUNING": "gpu"})
     run_tests(ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, env | {"CLOVE_TEST_STAND_IN": "matrix"})
 
 

@@ -44,7 +44,7 @@ INLINE uint key_of(float value) {
 }
 INLINE float value_of(uint key) { return as_float(key ^ (as_uint(as_int(~key) >> 31) | 0x80000000u)); }
 
-// For a float or a vector of them. The native form is only as exact as a driver likes: Intel's keeps 11 bits.
+// For a float or a vector of them. The native form is only as exact as a driver likes.
 #if HAS_PTX
 #define power_of_two native_exp2
 #else
