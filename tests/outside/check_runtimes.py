@@ -37,16 +37,12 @@ def run_tests(patterns, env):
     return done
 
 
-def check_intel():
-    env = {
-        "OCL_ICD_VENDORS": str(INTEL / "etc/OpenCL/vendors/intel-ocl-cpu.icd"),
-        "LD_LIBRARY_PATH": str(INTEL / "lib"),
-    }
+def check_intel(patterns, **settings):
+    icd = INTEL / "etc/OpenCL/vendors/intel-ocl-cpu.icd"
+    env = {"OCL_ICD_VENDORS": str(icd), "LD_LIBRARY_PATH": str(INTEL / "lib")}
     if "int8 dot products, shuffles" not in run([CLOVE, "devices"], env).stdout:
         sys.exit("Intel's runtime is not used with its dot product and shuffles")
-    run_tests(ON_INTEL, env)
-    run_tests("*" if FULL else AS_A_GPU, env | {"CLOVE_TEST_TUNING": "gpu"})
-    run_tests(ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, env | {"CLOVE_TEST_STAND_IN": "matrix"})
+    run_tests(patterns, env | settings)
 
 
 def check_oclgrind():
@@ -58,6 +54,11 @@ def check_oclgrind():
         sys.exit("\n".join(["Oclgrind did not run cleanly:", *reports[:60]]))
 
 
-with ThreadPoolExecutor() as pool:
-    for check in [pool.submit(check_intel), pool.submit(check_oclgrind)]:
+with ThreadPoolExecutor(os.cpu_count()) as pool:
+    for check in [
+        pool.submit(check_intel, ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, CLOVE_TEST_STAND_IN="matrix"),
+        pool.submit(check_intel, "*" if FULL else AS_A_GPU, CLOVE_TEST_TUNING="gpu"),
+        pool.submit(check_intel, ON_INTEL),
+        pool.submit(check_oclgrind),
+    ]:
         check.result()
