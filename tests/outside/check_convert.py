@@ -7,12 +7,13 @@ Usage: check_convert.py CLOVE, with LLAMA_PREFIX naming a llama.cpp installation
 import filecmp
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 from urllib.request import urlretrieve
+
+from programs import run
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
@@ -21,15 +22,6 @@ TYPES = ["f16", "q8_0", "q4_0"]
 TEXT = "<|im_start|>Hello,  wörld! It's 2048 🦙\n\n\tok<|im_end|>"
 # What Hugging Face's tokenizers library makes of TEXT.
 IDS = [1, 19556, 28, 216, 267, 29989, 400, 17, 657, 506, 216, 34, 32, 36, 40, 15107, 116, 243, 1116, 197, 2231, 2]
-
-
-def run(*command: object) -> str:
-    result = subprocess.run(
-        [str(word) for word in command], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=600
-    )
-    if result.returncode != 0:
-        raise AssertionError(f"{command} ended with status {result.returncode}:\n{result.stderr[-2000:]}")
-    return result.stdout
 
 
 class Convert(unittest.TestCase):
@@ -50,17 +42,17 @@ class Convert(unittest.TestCase):
             run(cls.clove, "convert", folder, "-o", model, "--outtype", kind)
 
     def clove_ids(self, *model_flags: object) -> list[int]:
-        return json.loads(run(self.clove, "tokenize", *model_flags, "-f", self.text, "--ids"))
+        return json.loads(run(self.clove, "tokenize", *model_flags, "-f", self.text, "--ids").stdout)
 
     def test_llama_cpp_gives_the_publishers_ids(self) -> None:
         ids = run(self.llama / "llama-tokenize", "-m", self.models["f16"], "-f", self.text, "--ids", "--log-disable")
-        self.assertEqual(json.loads(ids), IDS)
+        self.assertEqual(json.loads(ids.stdout), IDS)
 
     def test_llama_cpp_answers_through_the_chat_template_and_stops(self) -> None:
         flags = ["-p", "What is the capital of France?", "--jinja", "-st", "--temp", 0, "-n", 200, "-c", 512, "-t", 1]
         for kind, model in self.models.items():
             with self.subTest(kind):
-                reply = run(self.llama / "llama-completion", "-m", model, *flags)
+                reply = run(self.llama / "llama-completion", "-m", model, *flags).stdout
                 self.assertIn("assistant\nThe capital of France is Paris.", reply)
                 self.assertIn("[end of text]", reply)
 

@@ -6,21 +6,15 @@ Usage: check_real_model.py CLOVE, with LLAMA_PREFIX naming a llama.cpp installat
 
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+from programs import run
+
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = "/usr/share/common-licenses/GPL-3"
-
-
-def run(*command):
-    done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8")
-    if done.returncode != 0:
-        raise AssertionError(f"{command} ended with status {done.returncode}:\n{done.stderr[-2000:]}")
-    return done
 
 
 def perplexity(*command):
