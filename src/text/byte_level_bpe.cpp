@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "text/merge_list.h"
 #include "text/pattern.h"
 #include "text/pre_tokenizers.h"
 #include "text/utf8.h"
@@ -53,23 +54,12 @@ class ByteLevelBpe : public Scheme {
       : vocabulary_(vocabulary),
         pre_tokenizer_(read_pre_tokenizer(metadata)),
         patterns_(pre_tokenizer_.patterns.begin(), pre_tokenizer_.patterns.end()),
-        merges_(metadata.list<std::string_view>("tokenizer.ggml.merges")) {
-    if (merges_.size() == 0) fail_corrupt("tokenizer.ggml.merges is missing");
-  }
+        merges_(metadata) {}
 
   [[nodiscard]] SchemeDefaults defaults() const override { return {.add_bos = pre_tokenizer_.add_bos}; }
 
-  // Patterns need valid UTF-8. As in llama.cpp, each stray byte becomes a U+FFFD of its own.
-  [[nodiscard]] std::string normalize(std::string_view text) const override {
-    std::string normalized;
-    while (true) {
-      const std::string_view valid = valid_prefix(text);
-      normalized += valid;
-      if (valid.size() == text.size()) return normalized;
-      normalized += kReplacementCharacter;
-      text.remove_prefix(valid.size() + 1);
-    }
-  }
+  // Patterns need valid UTF-8.
+  [[nodiscard]] std::string normalize(std::string_view text) const override { return replace_stray_bytes(text); }
 
   void split(std::string_view normalized, const WordSink& sink) const override {
     split_by_patterns(patterns_, normalized, sink);
@@ -84,11 +74,7 @@ class ByteLevelBpe : public Scheme {
     const std::string spelled = spell_bytes(word);
     if (pre_tokenizer_.whole_words && emit(spelled)) return;
 
-    std::string merge;
-    const auto rank_of = [&](std::string_view left, std::string_view right) {
-      return merges_.find(merge.assign(left).append(1, ' ').append(right));
-    };
-    merger.merge(spelled, rank_of, [&](std::string_view part) {
+    merger.merge(spelled, MergeList::Ranker(merges_), [&](std::string_view part) {
       if (emit(part)) return;
       // Some vocabularies lack tokens for rare bytes. Their publishers' tokenizers drop those bytes too.
       for (const char& byte : part) emit({&byte, 1});
@@ -108,7 +94,7 @@ class ByteLevelBpe : public Scheme {
   const Vocabulary& vocabulary_;
   const PreTokenizer& pre_tokenizer_;
   std::vector<Pattern> patterns_;
-  StringIndex merges_;  // "left right", by rank
+  MergeList merges_;
 };
 
 }  // namespace

@@ -9,7 +9,7 @@
 
 namespace clove::text {
 
-// The loop at the heart of both schemes: start from a word's characters, and keep joining the pair of neighbours
+// The loop at the heart of every scheme: start from a word's characters, and keep joining the pair of neighbours
 // with the lowest rank, the leftmost among equals. It takes O(n log n), and keeps its memory from word to word.
 class PairMerger {
  public:

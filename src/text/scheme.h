@@ -16,6 +16,7 @@ using WordSink = std::function<void(std::string_view word)>;
 // What holds where a file leaves a key out.
 struct SchemeDefaults {
   bool add_bos = false;
+  bool force_bos = false;  // holds even where the file says no
   std::optional<Token> bos;
   std::optional<Token> eos;
 };

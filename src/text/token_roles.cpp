@@ -83,6 +83,15 @@ std::vector<Token> find_ends(const gguf::Metadata& metadata, std::optional<Token
   return found;
 }
 
+// As in llama.cpp, an id that is no token is passed over.
+std::vector<Token> find_suppressed(const gguf::Metadata& metadata, const Vocabulary& vocabulary) {
+  std::set<Token> found;
+  for (const int64_t id : metadata.list<int64_t>("tokenizer.ggml.suppress_tokens")) {
+    if (vocabulary.contains(id)) found.insert(static_cast<Token>(id));
+  }
+  return {found.begin(), found.end()};
+}
+
 }  // namespace
 
 TokenRoles assign_roles(const gguf::Metadata& metadata, const SchemeDefaults& defaults, Vocabulary& vocabulary) {
@@ -93,10 +102,12 @@ TokenRoles assign_roles(const gguf::Metadata& metadata, const SchemeDefaults& de
   const std::optional bos = named_or("bos", defaults.bos);
   const std::optional eos = named_or("eos", defaults.eos);
   for (const char* spelling : kPrintedSpellings) mark(vocabulary, spelling, TokenKind::user_defined);
+  const bool add_bos = metadata.find<bool>("tokenizer.ggml.add_bos_token").value_or(defaults.add_bos);
   return {
-      .opening = metadata.find<bool>("tokenizer.ggml.add_bos_token").value_or(defaults.add_bos) ? bos : std::nullopt,
+      .opening = add_bos || defaults.force_bos ? bos : std::nullopt,
       .closing = metadata.find<bool>("tokenizer.ggml.add_eos_token").value_or(false) ? eos : std::nullopt,
       .ends = find_ends(metadata, eos, vocabulary),
+      .suppressed = find_suppressed(metadata, vocabulary),
   };
 }
 

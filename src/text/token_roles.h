@@ -10,9 +10,10 @@
 namespace clove::text {
 
 struct TokenRoles {
-  std::optional<Token> opening;  // the BOS, if texts get one
-  std::optional<Token> closing;  // the EOS, if texts get one
-  std::vector<Token> ends;       // in rising order
+  std::optional<Token> opening;   // the BOS, if texts get one
+  std::optional<Token> closing;   // the EOS, if texts get one
+  std::vector<Token> ends;        // in rising order
+  std::vector<Token> suppressed;  // in rising order
 };
 
 // Files name only some of their special tokens, and give others the wrong kind. So the rest are known by their

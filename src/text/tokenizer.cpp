@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "text/byte_level_bpe.h"
+#include "text/gemma_bpe.h"
 #include "text/marker_finder.h"
 #include "text/sentence_piece.h"
 #include "text/token_roles.h"
@@ -20,8 +21,9 @@ SchemeMaker choose_scheme(const gguf::Metadata& metadata) {
   const std::string_view model = metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
   if (model == "llama") return make_sentence_piece;
   if (model == "gpt2") return make_byte_level_bpe;
+  if (model == "gemma4") return make_gemma_bpe;
   if (model == "none" || model == "no_vocab") fail("the file holds no vocabulary: use a model that includes one");
-  fail("the tokenizer '{}' is not supported: choose a model with SentencePiece or byte-level BPE", model);
+  fail("the tokenizer '{}' is not supported: choose a model whose tokenizer is llama, gpt2 or gemma4", model);
 }
 
 // The value in a spelling such as "<0x0A>".
@@ -137,5 +139,7 @@ size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
 std::optional<Token> Tokenizer::bos() const { return parts_->roles.opening; }
 
 std::span<const Token> Tokenizer::end_tokens() const { return parts_->roles.ends; }
+
+std::span<const Token> Tokenizer::suppressed_tokens() const { return parts_->roles.suppressed; }
 
 }  // namespace clove::text

@@ -46,6 +46,9 @@ class Tokenizer {
   // Every token that ends generation, in rising order.
   [[nodiscard]] std::span<const Token> end_tokens() const;
 
+  // Every token that the model's publisher says must never be generated, in rising order.
+  [[nodiscard]] std::span<const Token> suppressed_tokens() const;
+
  private:
   struct Parts;
   std::unique_ptr<const Parts> parts_;

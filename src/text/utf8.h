@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace clove::text {
@@ -49,6 +50,18 @@ constexpr std::string_view valid_prefix(std::string_view text) {
     end += next.length;
   }
   return text.substr(0, end);
+}
+
+// Makes `text` valid UTF-8. As in llama.cpp's BPE, each stray byte becomes a U+FFFD of its own.
+inline std::string replace_stray_bytes(std::string_view text) {
+  std::string replaced;
+  while (true) {
+    const std::string_view valid = valid_prefix(text);
+    replaced += valid;
+    if (valid.size() == text.size()) return replaced;
+    replaced += kReplacementCharacter;
+    text.remove_prefix(valid.size() + 1);
+  }
 }
 
 }  // namespace clove::text

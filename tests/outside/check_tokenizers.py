@@ -27,7 +27,7 @@ import synth_gguf  # noqa: E402
 CASES = ROOT.parent / "shared/data/tokenizers"
 QWEN_PACKAGE, QWEN_RANKS = "qwen-agent==0.0.34", "qwen_agent/utils/qwen.tiktoken"  # from Qwen's makers
 NEWER_THAN_THE_ORACLE = {"minicpm5", "mellum2", "talkie"}
-NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = 1, 2, 3, 4, 5
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = 1, 2, 3, 4, 5, 6
 
 VISIBLE_BYTES = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 STAND_INS = {byte: 0x100 + n for n, byte in enumerate(b for b in range(256) if b not in VISIBLE_BYTES)}
@@ -58,6 +58,24 @@ MARKERS = {
     "<unk>": UNKNOWN,
     "<spare>": UNUSED,
 }
+GEMMA_MARKERS = {
+    **dict.fromkeys(["<bos>", "<eos>", "<|turn>", "<turn|>"], CONTROL),
+    **dict.fromkeys(["<|channel>", "<channel|>", "<|tool_response>", '<|"|>'], USER_DEFINED),
+    "</s>": NORMAL,  # HTML here, and no marker
+}
+HARMONY_MARKERS = dict.fromkeys(
+    [
+        "<|startoftext|>",
+        "<|return|>",
+        "<|constrain|>",
+        "<|channel|>",
+        "<|start|>",
+        "<|end|>",
+        "<|message|>",
+        "<|call|>",
+    ],
+    CONTROL,
+)
 
 
 def spell(data):
@@ -93,7 +111,7 @@ def bpe_keys(tokens, merges, markers):
     }
 
 
-def revealing_vocabulary():
+def revealing_vocabulary(markers=MARKERS):
     """Any two neighbours join unless a pattern has cut between them, so a wrong cut changes the ids."""
     rng = random.Random(0)
     letters = [character.encode() for character in ALPHABET]
@@ -106,7 +124,27 @@ def revealing_vocabulary():
     merges += [pair for byte in single for near in (b"a", b"1", b"!", b" ") for pair in ((near, byte), (byte, near))]
     whole_words = [b"test", b" lead", b"123"]  # no merge leads to these
     tokens = list(dict.fromkeys(single + [left + right for left, right in merges] + whole_words))
-    return bpe_keys(tokens, list(dict.fromkeys(merges)), MARKERS)
+    return bpe_keys(tokens, list(dict.fromkeys(merges)), markers)
+
+
+def gemma_vocabulary():
+    """Gemma 4's form, with merges that would also cross newlines, and with characters that only bytes can spell."""
+    rng = random.Random(0)
+    letters = [*ALPHABET.replace(" ", "▁"), "\ufffd"]
+    pairs = rng.sample(list(product(letters, repeat=2)), len(letters) ** 2 // 2)
+    merges = pairs + [(rng.choice(letters), "".join(rng.choice(pairs))) for _ in range(3000)]
+    merges += [(letter * n, letter * n) for letter in "▁\n" for n in (1, 2, 4, 8)]
+    whole_words = ["test", "\n" * 3, "\n" * 7]  # no merge leads to these
+    pieces = letters[:-4] + [left + right for left, right in merges[20:]] + whole_words
+    kinds = GEMMA_MARKERS | {f"<0x{byte:02X}>": BYTE for byte in range(256)} | dict.fromkeys(pieces, NORMAL)
+    return {
+        "tokenizer.ggml.model": "gemma4",
+        "tokenizer.ggml.tokens": list(kinds),
+        "tokenizer.ggml.token_type": list(kinds.values()),
+        "tokenizer.ggml.merges": [f"{left} {right}" for left, right in dict.fromkeys(merges)],
+        "tokenizer.ggml.bos_token_id": 0,
+        "tokenizer.ggml.eos_token_id": 1,
+    }
 
 
 def last_merge(token, ranks):
@@ -173,7 +211,10 @@ class Tokenizers(unittest.TestCase):
 
     def assert_real_vocabulary(self, name, model):
         self.assert_outside_cases(name, model)
-        prose = Path(__file__).read_text() + random_text([*ALPHABET, *PHRASES, *MARKERS], 5000)
+        self.assert_mixed_texts(model, MARKERS)
+
+    def assert_mixed_texts(self, model, extra_parts):
+        prose = Path(__file__).read_text() + random_text([*ALPHABET, *PHRASES, *extra_parts], 5000)
         self.assert_matches_oracle(model, prose)
         self.assert_matches_oracle(model, prose, "--no-parse-special")
         self.assert_matches_oracle(model, b"stray \x80 \xff bytes, \xe2\x82 a cut one, \xc3( and the last \xf0\x9f\x98")
@@ -186,6 +227,18 @@ class Tokenizers(unittest.TestCase):
 
     def test_qwen2(self):
         self.assert_real_vocabulary("qwen2", self.write_vocabulary(qwen_vocabulary(self.folder)))
+
+    def test_gemma4(self):
+        keys = gemma_vocabulary()
+        parts = [*GEMMA_MARKERS, "▁", *("\n" * n for n in range(1, 20))]
+        contrary = {"add_bos_token": False, "add_eos_token": True, "add_space_prefix": True, "pre": "llama3"}
+        for switches in ({}, {f"tokenizer.ggml.{key}": value for key, value in contrary.items()}):
+            with self.subTest(switches=switches):
+                self.assert_mixed_texts(self.write_vocabulary(keys | switches), parts)
+
+    def test_harmony(self):
+        keys = revealing_vocabulary(HARMONY_MARKERS) | {"tokenizer.ggml.pre": "gpt-4o"}
+        self.assert_mixed_texts(self.write_vocabulary(keys), HARMONY_MARKERS)
 
     def test_each_pre_tokenizer(self):
         keys = revealing_vocabulary()

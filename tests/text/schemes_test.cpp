@@ -109,9 +109,38 @@ TEST(ByteLevel, DropsAByteThatHasNoToken) {
   EXPECT_EQ(vocabulary.encode("aa\x04"), (Strings{"a", "a"}));
 }
 
+TEST(Gemma, FollowsTheMergesAcrossSpacesAndAddsNone) {
+  auto vocabulary = TestVocabulary::gemma({"abc", "a", "c", "▁"}, {"b c", "a b", "é ▁", "é▁ a"});
+  vocabulary.set("add_space_prefix", true);
+  EXPECT_EQ(vocabulary.encode("abc é a"), (Strings{"a", "bc", "▁", "é▁a"}));
+}
+
+TEST(Gemma, JoinsNewlinesOnlyToEachOther) {
+  auto vocabulary = TestVocabulary::gemma({"a", "\n"}, {"a \n", "\n a", "\n \n"});
+  EXPECT_EQ(vocabulary.encode("a\na\n\n\na"), (Strings{"a", "\n", "a", "\n\n", "\n", "a"}));
+}
+
+TEST(Gemma, TakesARunOfNewlinesWholeIfItIsAToken) {
+  auto vocabulary = TestVocabulary::gemma({"a", "\n", "\n\n"}, {"a a"});
+  EXPECT_EQ(vocabulary.encode("\n\na\n\n\n"), (Strings{"\n\n", "a", "\n", "\n", "\n"}));
+}
+
+TEST(Gemma, FallsBackToBytesAndReplacesStrayOnes) {
+  auto vocabulary = TestVocabulary::gemma({}, {"▁ a"});
+  EXPECT_EQ(vocabulary.encode("é a"), (Strings{"<0xC3>", "<0xA9>", "▁a"}));
+  EXPECT_EQ(round_trip(vocabulary.load(), "é a\n\xE2\x82"), "é a\n��");
+}
+
+TEST(Gemma, PassesOverMergesThatAreNoPairs) {
+  auto vocabulary = TestVocabulary::gemma({"a", "b", "ab", "ba"}, {});
+  vocabulary.set("merges", Strings{"", " ", "ab", "a ", " b", "b a"});
+  EXPECT_EQ(vocabulary.encode("aba"), (Strings{"a", "ba"}));
+}
+
 TEST(Schemes, EncodeALongRun) {
   const std::string run(1 << 18, 'a');
   EXPECT_EQ(TestVocabulary::byte_level("gpt-2", {"a a", "aa aa"}).encode(run), Strings(1 << 16, "aaaa"));
+  EXPECT_EQ(TestVocabulary::gemma({}, {"a a", "aa aa"}).encode(run), Strings(1 << 16, "aaaa"));
   auto vocabulary = TestVocabulary::sentence_piece({"aa", "aaaa"});
   vocabulary.set("add_space_prefix", false);
   EXPECT_EQ(vocabulary.encode(run), Strings(1 << 16, "aaaa"));

@@ -21,8 +21,8 @@ using Strings = std::vector<std::string>;
 class TestVocabulary {
  public:
   // <unk>, <s>, </s>, the 256 byte tokens, and then `pieces`, the most likely first.
-  static TestVocabulary sentence_piece(const Strings& pieces) {
-    TestVocabulary made("llama");
+  static TestVocabulary sentence_piece(const Strings& pieces, const std::string& model = "llama") {
+    TestVocabulary made(model);
     made.add("<unk>", text::TokenKind::unknown);
     made.add("<s>", text::TokenKind::control);
     made.add("</s>", text::TokenKind::control);
@@ -35,9 +35,16 @@ class TestVocabulary {
   static TestVocabulary byte_level(const std::string& pre_tokenizer, const Strings& merges) {
     TestVocabulary made("gpt2");
     made.set("pre", pre_tokenizer);
-    made.set("merges", merges);
     for (int byte = 0; byte < 256; ++byte) made.add(text::spell_bytes(std::string(1, static_cast<char>(byte))));
-    for (std::string merge : merges) made.add(merge.erase(merge.find(' '), 1));
+    made.add_merges(merges);
+    return made;
+  }
+
+  // The tokens of `sentence_piece`, and then what `merges` make.
+  static TestVocabulary gemma(const Strings& pieces, const Strings& merges) {
+    TestVocabulary made = sentence_piece(pieces, "gemma4");
+    made.set("bos_token_id", 1);
+    made.add_merges(merges);
     return made;
   }
 
@@ -78,6 +85,11 @@ class TestVocabulary {
   }
 
  private:
+  void add_merges(const Strings& merges) {
+    set("merges", merges);
+    for (std::string merge : merges) add(merge.erase(merge.find(' '), 1));
+  }
+
   gguf::Writer writer_;
   Strings spellings_;
   std::vector<float> scores_;

@@ -62,6 +62,13 @@ TEST(Bos, TheFileOverridesThePreTokenizer) {
   EXPECT_EQ(vocabulary.encode("a", {}), (Strings{"a", "<e>"}));
 }
 
+TEST(Bos, GemmaGetsOneWhateverTheFileSays) {
+  auto vocabulary = TestVocabulary::gemma({}, {"a b"});
+  vocabulary.set("add_bos_token", false);
+  EXPECT_EQ(vocabulary.encode("ab", {}), (Strings{"<s>", "ab"}));
+  EXPECT_EQ(vocabulary.encode("ab", {.add_special = false}), Strings{"ab"});
+}
+
 TEST(EndTokens, AreKnownByKeyAndBySpelling) {
   TestVocabulary vocabulary = letters();
   const Token eos = vocabulary.add("<stop>", control);
@@ -86,6 +93,24 @@ TEST(EndTokens, HarmonysEndOnlyClosesAMessage) {
   vocabulary.add("<|call|>", control);
   EXPECT_EQ(vocabulary.load().end_tokens().front(), first_real_end);
   EXPECT_EQ(vocabulary.load().piece(end), "<|end|>");
+}
+
+TEST(EndTokens, GemmaEndsAtAToolResponseButNotAtHtml) {
+  auto vocabulary = TestVocabulary::gemma({}, {"a b"});
+  const Token turn = vocabulary.add("<turn|>", control);
+  const Token response = vocabulary.add("<|tool_response>", user_defined);
+  const text::Tokenizer tokenizer = vocabulary.load();
+  EXPECT_THAT(std::vector(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end()), ElementsAre(turn, response));
+  EXPECT_EQ(tokenizer.piece(2), "</s>");
+}
+
+TEST(SuppressedTokens, AreTheListedIdsThatExist) {
+  TestVocabulary vocabulary = letters();
+  EXPECT_TRUE(vocabulary.load().suppressed_tokens().empty());
+  vocabulary.set("suppress_tokens", std::vector<int32_t>{256, -1, 7, 257, 7});
+  const text::Tokenizer tokenizer = vocabulary.load();
+  const std::span suppressed = tokenizer.suppressed_tokens();
+  EXPECT_THAT(std::vector(suppressed.begin(), suppressed.end()), ElementsAre(7, 256));
 }
 
 TEST(Pieces, FollowTheTokensKind) {
@@ -131,6 +156,9 @@ TEST(Refusal, NamesWhatIsCorrupt) {
               HasSubstr("not a number"));
   auto without_merges = TestVocabulary::byte_level("gpt-2", {});
   EXPECT_THAT(refusal(without_merges), HasSubstr("merges is missing"));
+  auto without_bos = TestVocabulary::sentence_piece({}, "gemma4");
+  without_bos.set("merges", Strings{"a b"});
+  EXPECT_THAT(refusal(without_bos), HasSubstr("bos_token_id is missing"));
 }
 
 }  // namespace
