@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <limits>
 
 #include "base/error.h"
@@ -81,7 +82,8 @@ class Run final : public Command {
     const gguf::File file(path);
     const text::Tokenizer tokenizer(file.metadata());
     const std::vector<text::Token> prompt = tokenizer.encode(prompt_text, {});
-    if (ignore_end_) sampling.banned.assign(tokenizer.end_tokens().begin(), tokenizer.end_tokens().end());
+    sampling.banned.assign(tokenizer.suppressed_tokens().begin(), tokenizer.suppressed_tokens().end());
+    if (ignore_end_) std::ranges::copy(tokenizer.end_tokens(), std::back_inserter(sampling.banned));
     engine::Engine engine(file, settings, prompt.size(), ProgressBar("Loading"));
     engine::Sequence sequence(engine, sampling);
     sequence.prepare(prompt.size(), ProgressBar("Building kernels"));
