@@ -19,6 +19,8 @@ class Bench final : public Command {
     flags.add("-n,--n-gen", generations_, "Numbers of tokens to generate");
     flags.add("-d,--n-depth", depths_, "Numbers of tokens already in the cache");
     flags.add("-ub,--ubatch-size", micro_batches_, "Prompt tokens in one batch; 0 suits the device");
+    flags.add("-ctk,--cache-type-k", key_types_, "Types of the cached keys: f16, q8_0 or q4_0");
+    flags.add("-ctv,--cache-type-v", value_types_, "Types of the cached values");
     flags.add("-r,--repetitions", repetitions_, "Timed runs of each test");
     flags.choice("-o,--output", format_, {"md", "csv", "jsonl"}, "Format of the results");
     flags.toggle("--profile", profiles_, "Also time each step on the device, which slows the totals");
@@ -37,27 +39,47 @@ class Bench final : public Command {
     if (longest == 0) throw UsageError("there is nothing to measure: give -p or -n a number above zero");
     engine_.context = std::ranges::max(depths_) + longest;
 
+    const std::vector<EngineFlags> variants = engine_variants();
     BenchReport report(format_);
     for (const std::filesystem::path& path : engine_.model.resolve_list()) {
       const gguf::File file(path);
-      for (const int micro_batch : micro_batches_) {
-        engine_.micro_batch = micro_batch;
-        run_tests(file, path, report);
-      }
+      for (const EngineFlags& variant : variants) run_tests(file, path, variant, report);
     }
   }
 
  private:
-  void run_tests(const gguf::File& file, const std::filesystem::path& path, BenchReport& report) {
-    engine::Settings settings = engine_.settings();
+  // Each is checked, so that a mistake does not wait for the earlier tests.
+  [[nodiscard]] std::vector<EngineFlags> engine_variants() const {
+    std::vector<EngineFlags> variants;
+    for (const int micro_batch : micro_batches_) {
+      for (const std::string& key_type : key_types_) {
+        for (const std::string& value_type : value_types_) {
+          EngineFlags& variant = variants.emplace_back(engine_);
+          std::tie(variant.micro_batch, variant.key_type, variant.value_type) =
+              std::tie(micro_batch, key_type, value_type);
+          std::ignore = variant.settings();
+        }
+      }
+    }
+    return variants;
+  }
+
+  void run_tests(const gguf::File& file, const std::filesystem::path& path, const EngineFlags& variant,
+                 BenchReport& report) {
+    engine::Settings settings = variant.settings();
     settings.times_steps = profiles_;
     const steps::Sampling sampling = sampling_.settings();
     engine::Engine engine(file, settings, engine_.context, ProgressBar("Loading"));
-    const BenchResult setup = {path, engine.backend().device_name(), engine_.features,
+    const BenchResult setup = {path,
+                               engine.backend().device_name(),
+                               variant.features,
+                               variant.key_type,
+                               variant.value_type,
                                engine.backend().capacity().micro_batch};
     for (const int depth : depths_) {
       engine::Sequence sequence(engine, sampling);
       sequence.absorb(random_tokens(engine, depth), ProgressBar("Filling the cache"));
+      sequence.checkpoint();
       const auto test = [&](int prompt, int generated) {
         if (prompt + generated == 0) return;
         BenchResult result = setup;
@@ -111,6 +133,8 @@ class Bench final : public Command {
   std::vector<int> generations_ = {128};
   std::vector<int> depths_ = {0};
   std::vector<int> micro_batches_ = {0};
+  std::vector<std::string> key_types_ = {"f16"};
+  std::vector<std::string> value_types_ = {"f16"};
   int repetitions_ = 5;
   std::string format_ = "md";
   bool profiles_ = false;

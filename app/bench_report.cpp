@@ -33,6 +33,8 @@ Json fields_of(const BenchResult& result) {
           {"gpu_info", result.device},
           {"features", result.features},
           {"n_ubatch", result.micro_batch},
+          {"type_k", result.key_type},
+          {"type_v", result.value_type},
           {"n_prompt", result.prompt},
           {"n_gen", result.generated},
           {"n_depth", result.depth},
@@ -95,10 +97,12 @@ void print_csv(Json fields, bool with_header) {
 
 void print_markdown(const BenchResult& result, const Json& fields, bool with_header) {
   if (with_header)
-    fmt::print("| model | device | features | n_ubatch | test | t/s |\n| --- | --- | --- | ---: | ---: | ---: |\n");
-  fmt::print("| {} | {} | {} | {} | {} | {:.2f} ± {:.2f} |\n", escaped(result.model, '|', "\\|"), result.device,
-             result.features, result.micro_batch, test_name(result), fields.at("avg_ts").get<double>(),
-             fields.at("stddev_ts").get<double>());
+    fmt::print(
+        "| model | device | features | n_ubatch | type_k | type_v | test | t/s |\n| --- | --- | --- | ---: | --- | --- "
+        "| ---: | ---: |\n");
+  fmt::print("| {} | {} | {} | {} | {} | {} | {} | {:.2f} ± {:.2f} |\n", escaped(result.model, '|', "\\|"),
+             result.device, result.features, result.micro_batch, result.key_type, result.value_type, test_name(result),
+             fields.at("avg_ts").get<double>(), fields.at("stddev_ts").get<double>());
 }
 
 }  // namespace

@@ -12,6 +12,8 @@ struct BenchResult {
   std::string model;
   std::string device;
   std::string features;
+  std::string key_type;
+  std::string value_type;
   uint32_t micro_batch = 0;
   int prompt = 0;
   int generated = 0;

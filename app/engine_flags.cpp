@@ -24,6 +24,13 @@ uint64_t parse_size(const std::string& text) {
   return uint64_t{number} << (unit.empty() ? 0 : 10 * (power % 3 + 1));
 }
 
+gguf::Format parse_cache_type(std::string_view flag, const std::string& text) {
+  if (text == "f16") return gguf::Format::f16;
+  if (text == "q8_0") return gguf::Format::q8_0;
+  if (text == "q4_0") return gguf::Format::q4_0;
+  throw UsageError(fmt::format("{} '{}' is not a cache type: use f16, q8_0 or q4_0", flag, printable(text)));
+}
+
 }  // namespace
 
 void EngineFlags::declare(Flags& flags) {
@@ -32,8 +39,6 @@ void EngineFlags::declare(Flags& flags) {
   flags.choice("--features", features, {"native", "portable", "baseline"},
                "How much of the device the kernels may use");
   flags.add("--max-buffer", max_buffer, "Largest device buffer, such as 256M");
-  flags.choice("-ctk,--cache-type-k", key_type, {"f16"}, "Type of the cached keys");
-  flags.choice("-ctv,--cache-type-v", value_type, {"f16"}, "Type of the cached values");
   flags.toggle("-v,--verbose", verbose, "Say more on standard error");
   for (const char* names : {"-t,--threads", "-tb,--threads-batch", "-b,--batch-size", "-np,--parallel",
                             "-ngl,--gpu-layers,--n-gpu-layers"}) {
@@ -47,7 +52,9 @@ void EngineFlags::declare_context(Flags& flags) {
   flags.add("-c,--ctx-size", context, "Longest context in tokens; 0 is the model's own");
 }
 
-void EngineFlags::declare_micro_batch(Flags& flags) {
+void EngineFlags::declare_sizes(Flags& flags) {
+  flags.add("-ctk,--cache-type-k", key_type, "Type of the cached keys: f16, q8_0 or q4_0");
+  flags.add("-ctv,--cache-type-v", value_type, "Type of the cached values: f16, q8_0 or q4_0");
   flags.add("-ub,--ubatch-size", micro_batch, "Prompt tokens in one batch; 0 suits the device");
 }
 
@@ -61,6 +68,7 @@ engine::Settings EngineFlags::settings() const {
                                                : Features::baseline,
           .max_buffer = parse_size(max_buffer),
           .capacity = {.context = static_cast<uint32_t>(context), .micro_batch = static_cast<uint32_t>(micro_batch)},
+          .cache_formats = {parse_cache_type("-ctk", key_type), parse_cache_type("-ctv", value_type)},
           .cache_folder = model.cache_folder(),
           .log = terminal_log(verbose)};
 }

@@ -10,10 +10,10 @@ namespace clove::app {
 
 // The flags of every command that runs a model.
 struct EngineFlags {
-  // All but -c and -ub, which some commands take in their own way.
+  // All but those below, which some commands take in their own way.
   void declare(Flags& flags);
   void declare_context(Flags& flags);
-  void declare_micro_batch(Flags& flags);
+  void declare_sizes(Flags& flags);  // -ub, -ctk and -ctv
 
   // A UsageError for a value out of range.
   [[nodiscard]] engine::Settings settings() const;

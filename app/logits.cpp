@@ -25,7 +25,7 @@ class Logits final : public Command {
               "Take this many tokens as `run` takes a prompt, giving only their last row, and decode the rest");
     engine_.declare(flags);
     engine_.declare_context(flags);
-    engine_.declare_micro_batch(flags);
+    engine_.declare_sizes(flags);
   }
 
   void run() override {

@@ -21,7 +21,7 @@ class Perplexity final : public Command {
     flags.add("-c,--ctx-size", engine_.context, "Tokens in each chunk");
     flags.add("--chunks", most_chunks_, "Most chunks to score; -1 for all");
     engine_.declare(flags);
-    engine_.declare_micro_batch(flags);
+    engine_.declare_sizes(flags);
   }
 
   void run() override {

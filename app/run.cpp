@@ -67,7 +67,7 @@ class Run final : public Command {
     flags.toggle("--ignore-eos", ignore_end_, "Never pick a token that ends the reply");
     engine_.declare(flags);
     engine_.declare_context(flags);
-    engine_.declare_micro_batch(flags);
+    engine_.declare_sizes(flags);
     sampling_.declare(flags);
   }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run parity.py over a set of tiny models that covers every pair of family, format and batch size. Needs numpy.
+"""Run parity.py over a set of tiny models that covers every pair of family, format or cache type, and batch size. Needs numpy.
 
 Arguments that this script does not know go to `clove logits`, for instance `--features portable`.
 See parity.py for LLAMA_PREFIX, and for filling a --references folder with `-` as the executable.
@@ -24,6 +24,8 @@ TOOLS = Path(__file__).resolve().parent
 QUANTS = [*synth_gguf.FORMATS, "q4_k_m"]
 DENSE = ["llama-3.1-8b", "qwen2.5-0.5b", "qwen3-0.6b"]
 WITH_EXPERTS = {"mixtral-8x7b": 2, "qwen1.5-moe-a2.7b": 4, "qwen3-30b-a3b": 8}  # and how many a token takes
+WITH_WINDOWS = ["gemma-4-e2b q4_k_m", "gpt-oss-20b mxfp4", "gemma-4-26b-a4b q4_k_m", "gemma-4-e4b q4_0"]
+CACHES = ["f16", "q8_0", "q4_0"]
 
 
 class Case(NamedTuple):
@@ -57,6 +59,18 @@ def cases() -> Iterator[Case]:
     for family, used in WITH_EXPERTS.items():
         yield Case(f"{family} q8_0 --set experts={used}", "--prefill 70")
         yield Case(f"{family} q8_0 --set experts={used}", "-ub 33")
+
+    for i, model in enumerate(WITH_WINDOWS):
+        for j, batch in enumerate([1, 5, 33, 512]):
+            yield Case(model, f"--length 150 --kv {CACHES[(i + j) % 3]} -ub {batch}")
+        yield Case(model, f"--length 1100 --prefill 1030 --kv {CACHES[i % 3]}")
+    for i, cache in enumerate(CACHES):
+        yield Case("gpt-oss-20b mxfp4 --set experts=4", f"--kv {cache} {['--prefill 70', '-ub 33', '-ub 5'][i]}")
+        yield Case("gemma-4-26b-a4b q8_0 --set experts=8", f"--kv {cache} {['-ub 33', '-ub 5', '--prefill 70'][i]}")
+    yield Case("gemma-4-e4b q8_0 --set per_layer_width=0 --set shared_kv_layers=0 --set last_ffn_gain=200", "-ub 33")
+    yield Case("gemma-4-e2b f16 --set window=200", "--length 1100 --prefill 1030 -ub 100 --max-buffer 2M")
+    yield Case("llama-3.1-8b q8_0", "--length 1100 --prefill 1030 --kv q8_0")
+    yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --kv q4_0")
 
 
 def check(case: Case, clove: str, more: list[str]) -> bool:

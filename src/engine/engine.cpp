@@ -15,6 +15,9 @@ void require_context(size_t tokens, uint32_t context) {
 
 Engine::Engine(const gguf::File& file, const Settings& settings, size_t least_context, const Progress& progress)
     : model_(models::build_model(file)) {
+  for (steps::Step& step : model_.steps) {
+    if (auto* attention = std::get_if<steps::Attention>(&step.operation)) attention->formats = settings.cache_formats;
+  }
   opencl::BackendOptions options = {.capacity = settings.capacity,
                                     .cache_folder = settings.cache_folder,
                                     .times_steps = settings.times_steps,

@@ -3,10 +3,10 @@
 
 #include <filesystem>
 #include <memory>
-#include <set>
 #include <string>
 
 #include "base/callbacks.h"
+#include "engine/number_pool.h"
 #include "gguf/file.h"
 #include "opencl/profile.h"
 #include "steps/backend.h"
@@ -19,21 +19,10 @@ struct Settings {
   opencl::Features features = opencl::Features::native;
   uint64_t max_buffer = 0;   // 0 for the device's limit
   steps::Capacity capacity;  // a context of 0 is the one that the model was trained for
+  steps::CacheFormats cache_formats;
   std::filesystem::path cache_folder;
   bool times_steps = false;
   Log log = ignore_log;
-};
-
-// Hands out the lowest number that is not in use, so that what they index grows no further than it must.
-class NumberPool {
- public:
-  uint32_t take() { return free_.empty() ? end_++ : free_.extract(free_.begin()).value(); }
-  void give_back(uint32_t number) { free_.insert(number); }
-  [[nodiscard]] size_t in_use() const { return end_ - free_.size(); }
-
- private:
-  std::set<uint32_t> free_;
-  uint32_t end_ = 0;
 };
 
 // An Error unless `tokens` tokens fit a context of `context`.
@@ -56,7 +45,8 @@ class Engine {
   steps::Model model_;
   std::unique_ptr<steps::Backend> backend_;
   NumberPool sequences_;
-  NumberPool pages_;
+  NumberPool whole_pages_;
+  NumberPool windowed_pages_;
 };
 
 }  // namespace clove::engine

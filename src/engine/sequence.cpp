@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/numbers.h"
 
 namespace clove::engine {
 namespace {
@@ -23,7 +22,12 @@ Token checked(Token picked) {
 
 }  // namespace
 
-Sequence::Sequence(Engine& engine, const steps::Sampling& sampling) : engine_(engine), backend_(engine.backend()) {
+Sequence::Sequence(Engine& engine, const steps::Sampling& sampling)
+    : engine_(engine),
+      backend_(engine.backend()),
+      window_(engine.model().widest_window()),
+      whole_pages_(backend_, steps::Pool::whole, engine.whole_pages_),
+      windowed_pages_(backend_, steps::Pool::windowed, engine.windowed_pages_) {
   if (engine.sequences_.in_use() == backend_.capacity().sequences) fail("all sequences are in use: end one first");
   id_ = engine.sequences_.take();
   try {
@@ -34,23 +38,36 @@ Sequence::Sequence(Engine& engine, const steps::Sampling& sampling) : engine_(en
   }
 }
 
-Sequence::~Sequence() {
-  truncate(0);
-  engine_.sequences_.give_back(id_);
+Sequence::~Sequence() { engine_.sequences_.give_back(id_); }
+
+uint32_t Sequence::window_start(uint32_t position) const { return position + 1 - std::min(position + 1, window_); }
+
+void Sequence::release_passed_pages() {
+  const uint32_t recent = window_start(size_ - std::min(size_, steps::kWidestDecode));
+  windowed_pages_.release(0, std::min(window_start(checkpoint_), recent));
+  windowed_pages_.release(checkpoint_, recent);
 }
+
+void Sequence::checkpoint() { checkpoint_ = size_; }
 
 void Sequence::truncate(uint32_t size) {
   size_ = std::min(size_, size);
-  for (; pages_.size() > divide_up(size_, steps::kPagePositions); pages_.pop_back())
-    engine_.pages_.give_back(pages_.back());
+  if (checkpoint_ > size_) checkpoint_ = 0;
+  if (!windowed_pages_.covers(window_start(size_), size_)) size_ = checkpoint_;
+  whole_pages_.release_from(size_);
+  windowed_pages_.release_from(size_);
+}
+
+void Sequence::reserve(size_t count) {
+  require_context(size_ + count, backend_.capacity().context);
+  whole_pages_.cover(id_, size_, size_ + count);
 }
 
 void Sequence::extend(size_t count) {
-  require_context(size_ + count, backend_.capacity().context);
-  while (pages_.size() * steps::kPagePositions < size_ + count) {
-    pages_.push_back(engine_.pages_.take());
-    backend_.map_page(id_, pages_.size() - 1, pages_.back());
-  }
+  reserve(count);
+  if (window_ == 0) return;
+  release_passed_pages();
+  windowed_pages_.cover(id_, size_, size_ + count);
 }
 
 std::vector<steps::Column> Sequence::append(Tokens tokens) {
@@ -66,7 +83,7 @@ size_t Sequence::batch_size(size_t position, size_t remaining) const {
 }
 
 void Sequence::prepare(size_t prompt_size, const Progress& progress) {
-  extend(prompt_size);
+  reserve(prompt_size);
   for (size_t done = 0, count = 0; done < prompt_size; done += count) {
     count = batch_size(size_ + done, prompt_size - done);
     backend_.prepare(role_of(count), count, progress);
@@ -75,7 +92,7 @@ void Sequence::prepare(size_t prompt_size, const Progress& progress) {
 }
 
 Tokens Sequence::absorb_before(Tokens prompt, size_t index, const Progress& progress) {
-  extend(prompt.size());
+  reserve(prompt.size());
   size_t done = 0;
   while (done < prompt.size()) {
     const size_t count = batch_size(size_, prompt.size() - done);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "engine/held_pages.h"
 
 namespace clove::engine {
 
@@ -27,6 +28,12 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
 
   [[nodiscard]] uint32_t size() const { return size_; }
+
+  // Keeps all that it takes to truncate to the present size, in the place of the last checkpoint.
+  void checkpoint();
+
+  // Layers with a window forget what they have passed. So past the last kWidestDecode tokens, a sequence may have to
+  // fall back to its checkpoint or to nothing: size() tells.
   void truncate(uint32_t size);
 
   // Builds and allocates all that generate() needs for a next prompt of this length.
@@ -45,8 +52,16 @@ class Sequence {
   std::vector<Token> verify(Tokens draft);
 
  private:
-  // Makes room for `count` more tokens.
+  // Makes room for `count` more tokens in the layers that keep them all.
+  void reserve(size_t count);
+
+  // Makes room for one batch in all layers.
   void extend(size_t count);
+
+  // The first position that a token at `position` needs in windowed layers.
+  [[nodiscard]] uint32_t window_start(uint32_t position) const;
+  void release_passed_pages();
+
   std::vector<steps::Column> append(Tokens tokens);
 
   // The first batch of `remaining` tokens that start at `position`.
@@ -59,7 +74,10 @@ class Sequence {
   steps::Backend& backend_;
   uint32_t id_ = 0;
   uint32_t size_ = 0;
-  std::vector<uint32_t> pages_;
+  uint32_t checkpoint_ = 0;
+  uint32_t window_;
+  HeldPages whole_pages_;
+  HeldPages windowed_pages_;
 };
 
 }  // namespace clove::engine

@@ -8,25 +8,28 @@ namespace {
 
 // `suffix` ends the tensors' names. A merged tensor has each expert's gate rows, and then its up rows.
 Experts read_group(ModelFile& file, const std::string& block, std::string_view suffix, uint32_t width, uint32_t count) {
-  const auto name = [&](std::string_view part) { return fmt::format("{}ffn_{}_{}.weight", block, part, suffix); };
+  const auto name = [&](std::string_view part) { return fmt::format("{}ffn_{}_{}", block, part, suffix); };
   Experts experts;
-  if (file.has(name("gate_up"))) {
-    const uint32_t inner = file.rows(name("gate_up")) / 2;
-    experts.gate = file.matrix(name("gate_up"), uint64_t{2} * inner, width, count);
-    experts.gate.rows = inner;
-    experts.up = experts.gate;
-    experts.up.data = experts.gate.data.subspan(inner * experts.gate.row_bytes());
+  steps::Matrix& gate = experts.gate.weights;
+  if (file.has(name("gate_up") + ".weight")) {
+    const uint32_t inner = file.rows(name("gate_up") + ".weight") / 2;
+    gate = file.matrix(name("gate_up") + ".weight", uint64_t{2} * inner, width, count);
+    gate.rows = inner;
+    experts.up.weights = gate;
+    experts.up.weights.data = gate.data.subspan(inner * gate.row_bytes());
   } else {
-    experts.gate = file.matrix(name("gate"), file.rows(name("gate")), width, count);
-    experts.up = file.matrix(name("up"), experts.gate.rows, width, count);
+    experts.gate = file.linear(name("gate"), file.rows(name("gate") + ".weight"), width, count);
+    experts.up = file.linear(name("up"), gate.rows, width, count);
   }
-  if (experts.gate.rows % gguf::kGroupValues != 0 || uint64_t{experts.gate.rows} * count > kLargestSize) {
+  if (gate.rows % gguf::kGroupValues != 0 || uint64_t{gate.rows} * count > kLargestSize) {
     fail(
         "{} experts of width {} are not supported: use a model whose experts' widths are a multiple of {}, and {} at "
         "most together",
-        count, experts.gate.rows, gguf::kGroupValues, kLargestSize);
+        count, gate.rows, gguf::kGroupValues, kLargestSize);
   }
-  experts.down = file.matrix(name("down"), width, experts.gate.rows, count);
+  experts.down = file.linear(name("down"), width, gate.rows, count);
+  if (experts.down.bias.empty() && file.has(name("down") + ".scale"))
+    experts.scales = file.vector(name("down") + ".scale", count);
   return experts;
 }
 
@@ -42,7 +45,7 @@ Experts read_experts(ModelFile& file, const std::string& block, uint32_t width, 
     fail("the file has a tensor for each expert, as in early Mixtral files: download a newer conversion");
   }
   Experts experts = read_group(file, block, "exps", width, count);
-  experts.router = file.matrix(block + "ffn_gate_inp.weight", count, width);
+  experts.router = file.linear(block + "ffn_gate_inp", count, width);
   experts.used = used;
   experts.weighing = weighing;
   return experts;
@@ -50,7 +53,7 @@ Experts read_experts(ModelFile& file, const std::string& block, uint32_t width, 
 
 Experts read_shared_expert(ModelFile& file, const std::string& block, uint32_t width) {
   Experts experts = read_group(file, block, "shexp", width, 1);
-  experts.router = file.matrix(block + "ffn_gate_inp_shexp.weight", 1, width);
+  experts.router = file.linear(block + "ffn_gate_inp_shexp", 1, width);
   experts.used = 1;
   experts.weighing = steps::Weighing::sigmoid;
   return experts;

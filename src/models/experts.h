@@ -6,12 +6,13 @@
 namespace clove::models {
 
 struct Experts {
-  steps::Matrix router;
-  steps::Matrix gate;
-  steps::Matrix up;
-  steps::Matrix down;
+  steps::Linear router;
+  steps::Linear gate;
+  steps::Linear up;
+  steps::Linear down;
   uint32_t used = 0;
   steps::Weighing weighing = steps::Weighing::softmax_of_chosen;
+  std::vector<float> scales;  // of each one's result; empty for none
 };
 
 // `block` is the start of the layer's tensor names.

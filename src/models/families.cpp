@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "models/gemma4.h"
 #include "models/llama.h"
 
 namespace clove::models {
@@ -21,12 +22,19 @@ steps::Model llama_with(ModelFile& file) {
   return build_llama(file, kVariant);
 }
 
+constexpr LlamaVariant kGptOss = {.rope_pairs_across_halves = true,
+                                  .combine = steps::Combine::clamped_swiglu,
+                                  .sinks = true,
+                                  .window_period = 2,
+                                  .norm_is_named_post_attention = true};
 constexpr LlamaVariant kQwen2 = {.rope_pairs_across_halves = true};
 constexpr LlamaVariant kQwen2Moe = {
     .rope_pairs_across_halves = true, .weighing = steps::Weighing::softmax_of_all, .shared_expert = true};
 constexpr LlamaVariant kQwen3 = {.rope_pairs_across_halves = true, .head_norms = true};
 
-constexpr std::array<Family, 5> kFamilies = {{
+constexpr std::array<Family, 7> kFamilies = {{
+    {"gemma4", build_gemma4},
+    {"gpt-oss", llama_with<kGptOss>},
     {"llama", llama_with<LlamaVariant{}>},
     {"qwen2", llama_with<kQwen2>},
     {"qwen2moe", llama_with<kQwen2Moe>},

@@ -1,9 +1,8 @@
 #include "models/llama.h"
 
 #include <cmath>
-#include <map>
 
-#include "base/error.h"
+#include "models/builder.h"
 #include "models/experts.h"
 #include "models/rope.h"
 
@@ -11,154 +10,78 @@ namespace clove::models {
 namespace {
 
 using steps::Projection;
-using steps::Value;
 
-class Llama {
+class Llama : Builder {
  public:
-  Llama(ModelFile& file, LlamaVariant variant)
-      : file_(file),
-        variant_(variant),
-        width_(file.size("embedding_length")),
-        epsilon_(static_cast<float>(file.positive("attention.layer_norm_rms_epsilon"))),
-        stream_(value("stream", width_)) {}
+  Llama(ModelFile& file, LlamaVariant variant) : Builder(file), variant_(variant) {}
 
   steps::Model build() && {
-    const uint32_t vocabulary = file_.rows("token_embd.weight");
-    const steps::Matrix table = file_.matrix("token_embd.weight", vocabulary, width_);
-    add("embed", steps::Embedding{table, stream_});
-
-    const uint32_t layers = file_.size("block_count");
-    for (uint32_t layer = 0; layer < layers; ++layer) {
-      add_attention(layer);
-      model_.tail = model_.steps.size();
-      if (file_.has(fmt::format("blk.{}.ffn_gate_inp.weight", layer))) {
-        add_experts(layer);
+    add_embedding(1);
+    for (uint32_t layer = 0; layer < layers_; ++layer) {
+      add_to_stream("output", add_self_attention(layer));
+      if (file_.has(block_of(layer) + "ffn_gate_inp.weight")) {
+        add_experts(block_of(layer));
       } else {
-        add_feed_forward(layer);
+        add_to_stream("down", add_feed_forward(layer, variant_.combine));
       }
     }
-
-    add("head", Projection{.input = stream_,
-                           .norm = norm("output_norm"),
-                           .parts = {file_.has("output.weight") ? file_.linear("output", vocabulary, width_)
-                                                                : steps::Linear{table}},
-                           .output = value("logits", vocabulary)});
-    file_.require_layers_read(layers);
-    return std::move(model_);
+    return finish(0);
   }
 
  private:
-  void add_attention(uint32_t layer) {
-    const std::string block = fmt::format("blk.{}.", layer);
-    steps::Attention attention = read_heads(layer);
-    const uint64_t queries = uint64_t{attention.heads} * attention.head_size;
-    const uint64_t keys = uint64_t{attention.kv_heads} * attention.head_size;
-    std::vector<steps::Linear> parts;
-    if (file_.has(block + "attn_qkv.weight")) {
-      parts = {file_.linear(block + "attn_qkv", queries + 2 * keys, width_)};
-    } else {
-      parts = {file_.linear(block + "attn_q", queries, width_), file_.linear(block + "attn_k", keys, width_),
-               file_.linear(block + "attn_v", keys, width_)};
+  // Returns the projection of its heads.
+  Projection add_self_attention(uint32_t layer) {
+    const std::string block = block_of(layer);
+    steps::Attention attention = read_heads(layer, "attention.key_length");
+    const uint32_t size = attention.head_size;
+    RopeKeys rope = {.pairs_across_halves = variant_.rope_pairs_across_halves};
+    if (variant_.window_period != 0) {
+      const uint32_t period = file_.size("attention.sliding_window_pattern", 0, variant_.window_period);
+      if ((layer + 1) % period != 0) attention.window = file_.size("attention.sliding_window");
+      if (attention.window != 0 && file_.find<double>("rope.freq_base_swa")) rope.base = "rope.freq_base_swa";
     }
+    attention.rope = read_rope(file_, size, rope);
+    attention.score_scale = 1 / std::sqrt(static_cast<float>(size));
     if (variant_.head_norms) {
-      attention.norms = {file_.vector(block + "attn_q_norm.weight", attention.head_size),
-                         file_.vector(block + "attn_k_norm.weight", attention.head_size), epsilon_};
+      attention.norms = {file_.vector(block + "attn_q_norm.weight", size),
+                         file_.vector(block + "attn_k_norm.weight", size), epsilon_};
     }
-    attention.input = value("qkv", queries + 2 * keys);
-    attention.output = value("heads", queries);
+    if (variant_.sinks) attention.sinks = file_.vector(block + "attn_sinks.weight", attention.heads);
 
-    add("qkv",
-        Projection{.input = stream_, .norm = norm(block + "attn_norm"), .parts = parts, .output = attention.input});
-    add("attention", attention);
-    add("output", Projection{.input = attention.output,
-                             .parts = {file_.linear(block + "attn_output", width_, queries)},
-                             .adds_to_output = true,
-                             .output = stream_});
-  }
-
-  void add_feed_forward(uint32_t layer) {
-    const std::string block = fmt::format("blk.{}.", layer);
-    const uint32_t inner = file_.size("feed_forward_length", layer);
-    const Value hidden = value("hidden", inner);
-    add("gate_up", Projection{.input = stream_,
-                              .norm = norm(block + "ffn_norm"),
-                              .parts = {file_.linear(block + "ffn_gate", inner, width_),
-                                        file_.linear(block + "ffn_up", inner, width_)},
-                              .combine = steps::Combine::swiglu,
-                              .output = hidden});
-    add("down", Projection{.input = hidden,
-                           .parts = {file_.linear(block + "ffn_down", width_, inner)},
-                           .adds_to_output = true,
-                           .output = stream_});
+    const uint64_t queries = uint64_t{attention.heads} * size;
+    const uint64_t keys = uint64_t{attention.kv_heads} * size;
+    if (file_.has(block + "attn_qkv.weight")) {
+      add_attention(block, {file_.linear(block + "attn_qkv", queries + 2 * keys, width_)}, attention);
+    } else {
+      add_attention(block,
+                    {file_.linear(block + "attn_q", queries, width_), file_.linear(block + "attn_k", keys, width_),
+                     file_.linear(block + "attn_v", keys, width_)},
+                    attention);
+    }
+    return {.input = attention.output, .parts = {file_.linear(block + "attn_output", width_, queries)}};
   }
 
   // All that reads the stream comes before anything adds to it.
-  void add_experts(uint32_t layer) {
-    const std::string block = fmt::format("blk.{}.", layer);
+  void add_experts(const std::string& block) {
     std::vector<std::pair<std::string, Experts>> groups = {
         {"experts", read_experts(file_, block, width_, variant_.weighing)}};
     if (variant_.shared_expert) groups.emplace_back("shared", read_shared_expert(file_, block, width_));
-    const steps::RmsNorm shared_norm = norm(block + "ffn_norm");
-    std::vector<steps::Step> sums;
+    const steps::RmsNorm shared_norm =
+        norm(block + (variant_.norm_is_named_post_attention ? "post_attention_norm" : "ffn_norm"));
+    std::vector<std::pair<std::string, Projection>> sums;
     for (const auto& [name, experts] : groups) {
-      const Value scores = value(name + " scores", experts.router.rows);
-      const Value hidden = value(name + " hidden", experts.used * experts.gate.rows);
-      add(name + " router",
-          Projection{.input = stream_, .norm = shared_norm, .parts = {{experts.router}}, .output = scores});
-      add(name + " gate_up", Projection{.input = stream_,
-                                        .norm = shared_norm,
-                                        .parts = {{experts.gate}, {experts.up}},
-                                        .combine = steps::Combine::swiglu,
-                                        .routing = {{scores, experts.used, experts.weighing, steps::Fan::out}},
-                                        .output = hidden});
-      sums.push_back({name + " down", Projection{.input = hidden,
-                                                 .parts = {{experts.down}},
-                                                 .routing = {{scores, experts.used, experts.weighing, steps::Fan::in}},
-                                                 .adds_to_output = true,
-                                                 .output = stream_}});
+      sums.emplace_back(name + " down", add_fan_out(name, experts, shared_norm, shared_norm, variant_.combine));
     }
-    model_.steps.insert(model_.steps.end(), sums.begin(), sums.end());
+    for (const auto& [name, sum] : sums) add_to_stream(name, sum);
   }
 
-  steps::Attention read_heads(uint32_t layer) {
-    const uint32_t heads = file_.size("attention.head_count", layer);
-    const uint32_t kv_heads = file_.size("attention.head_count_kv", layer, heads);
-    const uint32_t size = file_.size("attention.key_length", layer, width_ / heads);
-    if (heads % kv_heads != 0) fail("{} heads cannot share {} KV heads: {}", heads, kv_heads, kDamaged);
-    if (size % steps::kHeadSizeMultiple != 0 || size > steps::kLargestHeadSize || kv_heads * size % 32 != 0) {
-      fail(
-          "{} KV heads of size {} are not supported: use a model whose head size is a multiple of {} up to {}, and "
-          "whose KV heads together have a multiple of 32",
-          kv_heads, size, steps::kHeadSizeMultiple, steps::kLargestHeadSize);
-    }
-    return {.heads = heads,
-            .kv_heads = kv_heads,
-            .head_size = size,
-            .rope = read_rope(file_, size, variant_.rope_pairs_across_halves),
-            .score_scale = 1 / std::sqrt(static_cast<float>(size))};
+  void add_to_stream(const std::string& name, Projection step) {
+    step.adds_to_output = true;
+    step.output = stream_;
+    add(name, std::move(step));
   }
 
-  steps::RmsNorm norm(const std::string& name) { return {file_.vector(name + ".weight", width_), epsilon_}; }
-
-  // Layers use the same value for the same purpose, where their widths agree.
-  Value value(const std::string& purpose, uint32_t width) {
-    const auto [entry, is_new] = values_.try_emplace({purpose, width}, model_.widths.size());
-    if (is_new) model_.widths.push_back(width);
-    return entry->second;
-  }
-
-  template <typename Operation>
-  void add(const std::string& name, Operation operation) {
-    model_.steps.push_back({name, std::move(operation)});
-  }
-
-  ModelFile& file_;
   LlamaVariant variant_;
-  steps::Model model_;
-  std::map<std::pair<std::string, uint32_t>, Value> values_;
-  uint32_t width_;
-  float epsilon_;
-  Value stream_;
 };
 
 }  // namespace

@@ -11,6 +11,10 @@ struct LlamaVariant {
   bool head_norms = false;
   steps::Weighing weighing = steps::Weighing::softmax_of_chosen;
   bool shared_expert = false;  // that all tokens take, weighted by a sigmoid
+  steps::Combine combine = steps::Combine::swiglu;
+  bool sinks = false;
+  uint32_t window_period = 0;                 // unless zero, only the last of each this many layers has no window
+  bool norm_is_named_post_attention = false;  // of the experts' input
 };
 
 steps::Model build_llama(ModelFile& file, LlamaVariant variant);

@@ -23,12 +23,22 @@ ModelFile::ModelFile(const gguf::File& file)
 
 std::string ModelFile::full_key(std::string_view key) const { return fmt::format("{}.{}", family_, key); }
 
-uint32_t ModelFile::size(std::string_view key, uint32_t layer, std::optional<uint32_t> otherwise) const {
-  const std::vector<int64_t> values = file_.metadata().list<int64_t>(full_key(key));
-  if (values.empty() && !otherwise) fail("the model lacks the key {}: {}", full_key(key), kDamaged);
+template <typename T>
+std::optional<T> ModelFile::of_layer(std::string_view key, uint32_t layer, bool required) const {
+  const std::vector<T> values = file_.metadata().list<T>(full_key(key));
+  if (values.empty() && required) fail("the model lacks the key {}: {}", full_key(key), kDamaged);
+  if (values.empty()) return {};
   if (values.size() > 1 && layer >= values.size())
     fail("{} has no entry for layer {}: {}", full_key(key), layer, kDamaged);
-  const int64_t value = values.empty() ? *otherwise : values[values.size() == 1 ? 0 : layer];
+  return values[values.size() == 1 ? 0 : layer];
+}
+
+bool ModelFile::flag(std::string_view key, uint32_t layer) const {
+  return of_layer<bool>(key, layer, true).value_or(false);
+}
+
+uint32_t ModelFile::size(std::string_view key, uint32_t layer, std::optional<uint32_t> otherwise) const {
+  const int64_t value = of_layer<int64_t>(key, layer, !otherwise).value_or(otherwise.value_or(0));
   if (value < 1 || value > kLargestSize)
     fail("{} is {}, outside 1 to {}: {}", full_key(key), value, kLargestSize, kDamaged);
   return static_cast<uint32_t>(value);
@@ -66,17 +76,21 @@ steps::Matrix ModelFile::matrix(const std::string& tensor, uint64_t rows, uint32
   return {found.format, static_cast<uint32_t>(rows), row_length, found.data, experts, found.data.size() / experts};
 }
 
-std::vector<float> ModelFile::vector(const std::string& tensor, uint32_t length) {
-  const steps::Matrix row = matrix(tensor, 1, length);
-  std::vector<float> values(length);
+std::vector<float> ModelFile::vector(const std::string& tensor, uint32_t length, uint32_t count) {
+  const steps::Matrix row = matrix(tensor, count, length);
+  std::vector<float> values(size_t{length} * count);
   gguf::decode(row.format, row.data, values);
   return values;
 }
 
-steps::Linear ModelFile::linear(const std::string& name, uint64_t rows, uint32_t row_length) {
-  steps::Linear result = {matrix(name + ".weight", rows, row_length)};
-  if (has(name + ".bias")) result.bias = vector(name + ".bias", result.weights.rows);
+steps::Linear ModelFile::linear(const std::string& name, uint64_t rows, uint32_t row_length, uint32_t experts) {
+  steps::Linear result = {matrix(name + ".weight", rows, row_length, experts)};
+  if (has(name + ".bias")) result.bias = vector(name + ".bias", result.weights.rows, experts);
   return result;
+}
+
+void ModelFile::skip(const std::string& tensor) {
+  if (has(tensor)) read_.insert(required(tensor).name);
 }
 
 void ModelFile::require_layers_read(uint32_t layers) const {

@@ -38,18 +38,19 @@ void apply_yarn(const ModelFile& file, double base, steps::Rope& rope) {
 
 }  // namespace
 
-steps::Rope read_rope(ModelFile& file, uint32_t head_size, bool pairs_across_halves) {
-  const uint32_t size = file.size("rope.dimension_count", 0, head_size);
+steps::Rope read_rope(ModelFile& file, uint32_t head_size, const RopeKeys& keys) {
+  const uint32_t size = file.size(keys.size, 0, head_size);
   if (size > head_size || size % 2 != 0) fail("RoPE turns {} values of heads of {}: {}", size, head_size, kDamaged);
-  const double base = file.positive("rope.freq_base", 10000);
+  const double base = file.positive(keys.base, 10000);
   const std::string factors_name = "rope_freqs.weight";
   const std::vector<float> factors =
-      file.has(factors_name) ? file.vector(factors_name, size / 2) : std::vector(size / 2, 1.0F);
+      keys.stretched && file.has(factors_name) ? file.vector(factors_name, size / 2) : std::vector(size / 2, 1.0F);
 
-  steps::Rope rope = {{}, pairs_across_halves, static_cast<float>(file.positive("rope.scaling.attn_factor", 1))};
+  steps::Rope rope = {{}, keys.pairs_across_halves, static_cast<float>(file.positive("rope.scaling.attn_factor", 1))};
   for (uint32_t i = 0; i < size / 2; ++i) rope.frequencies.push_back(std::pow(base, -2.0 * i / size) / factors[i]);
 
-  const std::string_view scaling = file.find<std::string_view>("rope.scaling.type").value_or("linear");
+  const std::string_view scaling =
+      !keys.stretched ? "none" : file.find<std::string_view>("rope.scaling.type").value_or("linear");
   if (scaling == "yarn") {
     apply_yarn(file, base, rope);
   } else if (scaling == "linear") {

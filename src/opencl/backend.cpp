@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "opencl/host_tables.h"
 #include "opencl/lowering.h"
 #include "opencl/pick_queue.h"
 #include "opencl/vendor_dot.h"
@@ -48,10 +49,11 @@ uint32_t columns_that_fit(const steps::Model& model, uint64_t largest_buffer) {
 steps::Capacity settle(const steps::Model& model, steps::Capacity asked, const DeviceProfile& profile,
                        const Tuning& tuning) {
   const uint32_t fitting = columns_that_fit(model, profile.largest_buffer);
+  asked.micro_batch = std::min(asked.micro_batch == 0 ? tuning.micro_batch : asked.micro_batch,
+                               std::max(fitting, steps::kWidestDecode));
   asked.context = KvCache::longest_context(model, asked, profile.largest_buffer);
   asked.context = std::min<uint64_t>(asked.context, profile.largest_buffer / sizeof(steps::Token) / asked.sequences);
-  asked.micro_batch = std::min({asked.micro_batch == 0 ? tuning.micro_batch : asked.micro_batch, asked.context,
-                                std::max(fitting, steps::kWidestDecode)});
+  asked.micro_batch = std::min(asked.micro_batch, asked.context);
   return asked;
 }
 
@@ -59,13 +61,15 @@ class OpenClBackend final : public steps::Backend {
  public:
   OpenClBackend(const steps::Model& model, const BackendOptions& options, const Progress& progress)
       : model_(model),
+        carried_(model.carried_values()),
         log_(options.log),
         device_(options.profile, options.times_steps),
         tuning_(options.tuning.value_or(default_tuning(options.profile))),
         capacity_(settle(model, options.capacity, options.profile, tuning_)),
         programs_(device_, options.cache_folder, options.log),
         arena_(device_),
-        weights_(device_, arena_, model, progress),
+        weights_(device_, arena_, model, tuning_.looks_up_on_host, progress),
+        host_tables_(model, weights_),
         cache_(device_, arena_, model, capacity_),
         workspace_(device_, arena_, model.widths.size()),
         picks_(device_),
@@ -91,7 +95,9 @@ class OpenClBackend final : public steps::Backend {
     plan(key(Part::sampling, Role::decode, 1), progress);
   }
 
-  void map_page(uint32_t sequence, uint32_t index, uint32_t page) override { cache_.map_page(sequence, index, page); }
+  void map_page(steps::Pool pool, uint32_t sequence, uint32_t index, uint32_t page) override {
+    cache_.pool(pool).map_page(sequence, index, page);
+  }
 
   void set_sampling(uint32_t sequence, const steps::Sampling& sampling) override {
     draws_.at(sequence) = sampling.temperature > 0;
@@ -116,7 +122,7 @@ class OpenClBackend final : public steps::Backend {
     const size_t at_once = tiled ? kNarrowestPrefill : 1;
     for (size_t first = first_wanted / at_once * at_once; first < columns.size(); first += at_once) {
       const auto count = static_cast<uint32_t>(std::min(at_once, columns.size() - first));
-      run_tail(tiled ? Role::prefill : Role::decode, first, count);
+      run_tail(tiled ? Role::prefill : Role::decode, first, columns.subspan(first, count));
       read_rows(std::max(first, first_wanted) - first, count, read);
     }
   }
@@ -130,14 +136,14 @@ class OpenClBackend final : public steps::Backend {
   void pick(Role role, std::span<const Column> columns) override {
     if (role == Role::decode && columns.size() == 1) return pick_each(columns);
     absorb(role, columns);
-    run_tail(Role::decode, columns.size() - 1, 1);
-    shape_ = send(Role::decode, columns.last(1));
+    shape_ = run_tail(Role::decode, columns.size() - 1, columns.last(1));
     sample();
   }
 
   void pick_again() override {
     if (shape_.columns != 1 || shape_.deepest + 1 >= capacity_.context) throw std::logic_error("no token can follow");
     ++shape_.deepest;
+    if (!host_tables_.empty()) staged_.front().token = std::max(picks_.newest(), 0);
     run(Part::whole, Role::decode, shape_);
     sample();
   }
@@ -191,16 +197,20 @@ class OpenClBackend final : public steps::Backend {
 
   void run(Part part, Role role, const BatchShape& shape) {
     const uint32_t launches_per_flush = role == Role::decode ? tuning_.decode_flush : tuning_.prefill_flush;
-    plan(key(part, role, shape.columns), ignore_progress)
-        .enqueue(device_, shape, launches_per_flush, stopwatch_ ? &*stopwatch_ : nullptr);
+    Plan& wanted = plan(key(part, role, shape.columns), ignore_progress);
+    if (part == Part::whole || part == Part::body) host_tables_.look_up(staged_, workspace_);
+    wanted.enqueue(device_, shape, launches_per_flush, stopwatch_ ? &*stopwatch_ : nullptr);
   }
 
-  // Runs the tail on `count` columns of the last batch from `first`, which is zero or `count` at least.
-  void run_tail(Role role, size_t first, uint32_t count) {
-    const steps::Value carried = model_.steps[model_.tail - 1].output();
-    const size_t bytes = column_bytes(model_.widths[carried]);
-    if (first > 0) workspace_.values[carried].plain.move(first * bytes, 0, count * bytes);
-    run(Part::tail, role, {count});
+  // Runs the tail on the last batch's columns from `first`, which is zero or their count at least.
+  BatchShape run_tail(Role role, size_t first, std::span<const Column> columns) {
+    for (const steps::Value value : carried_) {
+      const size_t bytes = column_bytes(model_.widths[value]);
+      if (first > 0) workspace_.values[value].plain.move(first * bytes, 0, columns.size() * bytes);
+    }
+    const BatchShape shape = send(role, columns);
+    run(Part::tail, role, shape);
+    return shape;
   }
 
   void sample() {
@@ -243,6 +253,7 @@ class OpenClBackend final : public steps::Backend {
   }
 
   const steps::Model& model_;
+  std::vector<steps::Value> carried_;
   Log log_;
   Device device_;
   Tuning tuning_;
@@ -250,6 +261,7 @@ class OpenClBackend final : public steps::Backend {
   Programs programs_;
   Arena arena_;
   Weights weights_;
+  HostTables host_tables_;
   KvCache cache_;
   Workspace workspace_;
   PickQueue picks_;

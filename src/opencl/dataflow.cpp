@@ -16,13 +16,6 @@ bool have_same_gains(const Projection& a, const Projection& b) {
   return a.norm && b.norm ? a.norm->gains == b.norm->gains : !a.norm && !b.norm;
 }
 
-bool reads_plain(const steps::Step& step, steps::Value value) {
-  if (const auto* attention = std::get_if<steps::Attention>(&step.operation)) return attention->input == value;
-  const auto* projection = std::get_if<Projection>(&step.operation);
-  return projection != nullptr && ((projection->routing && projection->routing->scores == value) ||
-                                   (projection->adds_to_output && projection->output == value));
-}
-
 }  // namespace
 
 size_t Encoding::bytes(uint32_t blocks) const {
@@ -42,7 +35,7 @@ Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size
       if (index < end) needs.encoded_for.push_back(index);
       needs.values |= index >= end;
     }
-    needs.values |= reads_plain(model.steps[index], value);
+    needs.values |= model.steps[index].reads_plain(value);
     if (model.steps[index].output() == value) break;
   }
   return needs;

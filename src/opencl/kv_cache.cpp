@@ -5,47 +5,57 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "steps/cache_layout.h"
 
 namespace clove::opencl {
 namespace {
 
 using steps::kPagePositions;
+using steps::Pool;
 
 // A buffer is held twice while it grows, and the cache may be one growth ahead of its use. These bound both.
 constexpr uint64_t kPreferredBufferBytes = 64 << 20;
 constexpr uint64_t kGrowthBytes = 64 << 20;
 
-size_t page_bytes(const steps::Step& step) {
+size_t page_bytes(const steps::Step& step, Pool pool) {
   const auto* attention = std::get_if<steps::Attention>(&step.operation);
-  return attention == nullptr
-             ? 0
-             : size_t{2} * kPagePositions * attention->kv_heads * attention->head_size * sizeof(uint16_t);
+  if (attention == nullptr || attention->cache_of || (attention->window == 0) != (pool == Pool::whole)) return 0;
+  return kPagePositions * steps::position_bytes(*attention);
 }
 
 // A power of two, and one at least.
-uint32_t pages_within(uint64_t bytes, const steps::Model& model) {
+uint32_t pages_within(uint64_t bytes, const steps::Model& model, Pool pool) {
   size_t largest = 1;
-  for (const steps::Step& step : model.steps) largest = std::max(largest, page_bytes(step));
+  for (const steps::Step& step : model.steps) largest = std::max(largest, page_bytes(step, pool));
   return static_cast<uint32_t>(std::bit_floor(std::max<uint64_t>(bytes / largest, 1)));
+}
+
+uint32_t most_sequence_pages(const steps::Model& model, const steps::Capacity& capacity, Pool pool) {
+  const uint32_t all = divide_up(capacity.context, kPagePositions);
+  return pool == Pool::whole ? all : std::min(all, steps::most_windowed_pages(model.widest_window(), capacity));
 }
 
 }  // namespace
 
 uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer) {
-  const uint64_t pages = uint64_t{kCacheBuffers} * pages_within(largest_buffer, model) / asked.sequences;
-  return static_cast<uint32_t>(std::min<uint64_t>(asked.context, pages * kPagePositions));
+  uint64_t context = asked.context;
+  for (const Pool pool : {Pool::whole, Pool::windowed}) {
+    const uint64_t pages = uint64_t{kCacheBuffers} * pages_within(largest_buffer, model, pool) / asked.sequences;
+    if (pages < most_sequence_pages(model, asked, pool)) context = std::min(context, pages * kPagePositions);
+  }
+  return static_cast<uint32_t>(context);
 }
 
-KvCache::KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity)
+PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity, Pool pool)
     : device_(device),
       table_(arena.add()),
       sequence_pages_(divide_up(capacity.context, kPagePositions)),
-      most_pages_(sequence_pages_ * capacity.sequences),
-      buffer_pages_(std::max(pages_within(std::min(kPreferredBufferBytes, device.profile().largest_buffer), model),
-                             std::bit_ceil(divide_up(most_pages_, kCacheBuffers)))) {
-  table_.reserve(most_pages_ * sizeof(uint32_t));
+      most_pages_(most_sequence_pages(model, capacity, pool) * capacity.sequences),
+      buffer_pages_(
+          std::max(pages_within(std::min(kPreferredBufferBytes, device.profile().largest_buffer), model, pool),
+                   std::bit_ceil(divide_up(most_pages_, kCacheBuffers)))) {
   for (size_t step = 0; step < model.steps.size(); ++step) {
-    const size_t bytes = page_bytes(model.steps[step]);
+    const size_t bytes = page_bytes(model.steps[step], pool);
     if (bytes == 0) continue;
     Layer& layer = layers_[step];
     layer.page_bytes = bytes;
@@ -53,9 +63,10 @@ KvCache::KvCache(Device& device, Arena& arena, const steps::Model& model, const 
     for (uint32_t page = 0; page < most_pages_; page += buffer_pages_)
       layer.buffers.emplace_back(device, "the KV cache");
   }
+  if (!layers_.empty()) table_.reserve(size_t{sequence_pages_} * capacity.sequences * sizeof(uint32_t));
 }
 
-void KvCache::grow(uint32_t pages) {
+void PagePool::grow(uint32_t pages) {
   // Doubling, from a start that short replies never outgrow, and then in steps of equal size.
   constexpr uint32_t kFirstPages = 8;
   const auto step = static_cast<uint32_t>(std::max<uint64_t>(kGrowthBytes / std::max<size_t>(page_bytes_, 1), 1));
@@ -70,7 +81,8 @@ void KvCache::grow(uint32_t pages) {
   pages_ = pages;
 }
 
-void KvCache::map_page(uint32_t sequence, uint32_t index, uint32_t page) {
+void PagePool::map_page(uint32_t sequence, uint32_t index, uint32_t page) {
+  if (layers_.empty()) return;
   if (page >= most_pages_ || index >= sequence_pages_) fail("the KV cache is full: raise -c");
   if (page >= pages_) grow(page + 1);
   table_.store((size_t{sequence} * sequence_pages_ + index) * sizeof page, &page, sizeof page);

@@ -1,7 +1,8 @@
 // The pages of keys and values, and each sequence's table of them.
 //
-// Page p is at the same place in every attention step's own buffers. A step has up to kCacheBuffers of them, all
-// arguments of its kernels, so where a page lies changes no result. They grow as pages come into use.
+// Page p of a pool is at the same place in the own buffers of each step that uses the pool. A step has up to
+// kCacheBuffers of them, all arguments of its kernels, so where a page lies changes no result. They grow as pages come
+// into use.
 #pragma once
 
 #include <deque>
@@ -15,12 +16,9 @@ namespace clove::opencl {
 
 inline constexpr uint32_t kCacheBuffers = 16;
 
-class KvCache {
+class PagePool {
  public:
-  // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
-  static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
-
-  KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity);
+  PagePool(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity, steps::Pool pool);
 
   void map_page(uint32_t sequence, uint32_t index, uint32_t page);
 
@@ -45,6 +43,25 @@ class KvCache {
   uint32_t pages_ = 0;
   size_t page_bytes_ = 0;  // over all layers
   std::map<size_t, Layer> layers_;
+};
+
+class KvCache {
+ public:
+  // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
+  static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
+
+  KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity)
+      : whole_(device, arena, model, capacity, steps::Pool::whole),
+        windowed_(device, arena, model, capacity, steps::Pool::windowed) {}
+
+  PagePool& pool(steps::Pool pool) { return pool == steps::Pool::whole ? whole_ : windowed_; }
+  [[nodiscard]] const PagePool& pool_of(const steps::Attention& step) const {
+    return step.window == 0 ? whole_ : windowed_;
+  }
+
+ private:
+  PagePool whole_;
+  PagePool windowed_;
 };
 
 }  // namespace clove::opencl

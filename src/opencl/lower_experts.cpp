@@ -21,6 +21,7 @@ Initializer define_routing(ProgramSpec& program, const Projection& step) {
       .set("experts", experts_of(step))
       .set("used", step.routing->used)
       .set("weighing", static_cast<int>(step.routing->weighing))
+      .set("scaled", !step.routing->scales.empty())
       .set("fans_out", step.fans(Fan::out))
       .set("fans_in", step.fans(Fan::in));
 }
@@ -29,8 +30,8 @@ uint32_t most_runs(const Projection& step, uint32_t columns, uint32_t run_pairs)
   return divide_up(columns * step.routing->used, run_pairs) + experts_of(step);
 }
 
-void Lowering::add_sorting(const Projection& step) {
-  const ValueSpace& scores = on_.workspace.values[step.routing->scores];
+void Lowering::add_sorting(size_t index, const Projection& step) {
+  const ValueSpace& scores = scores_of(step);
   const uint32_t run_pairs = shape_of(step, 1).group_columns;
   scores.pair_count.reserve(sizeof(uint32_t));
   scores.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
@@ -43,7 +44,7 @@ void Lowering::add_sorting(const Projection& step) {
   };
   push({"route",
         program("route"),
-        {Words{&scores.plain, &scores.choices, &scores.pair_count}},
+        {Words{&scores.plain, &scores.choices, &scores.pair_count, &on_.weights.of(index).scales}},
         [](const BatchShape& shape) {
           return Grid{shape.columns, 1, 1};
         }});

@@ -14,8 +14,6 @@ using steps::Role;
 
 constexpr uint32_t kLanes = 8;
 
-bool is_gated(const Projection& step) { return step.combine == steps::Combine::swiglu; }
-
 // How many experts a column takes in this direction.
 uint32_t fan_of(const Projection& step, Fan fan) { return step.fans(fan) ? step.routing->used : 1; }
 
@@ -36,15 +34,25 @@ auto work_of(const Projection& step, std::span<const Segment> segments) {
 
 }  // namespace
 
+void define_combines(ProgramSpec& program) {
+  program.define("COMBINE_CONCATENATE", static_cast<int>(steps::Combine::concatenate))
+      .define("COMBINE_GEGLU", static_cast<int>(steps::Combine::geglu))
+      .define("COMBINE_CLAMPED_SWIGLU", static_cast<int>(steps::Combine::clamped_swiglu));
+}
+
+const ValueSpace& Lowering::scores_of(const Projection& step) const {
+  return on_.workspace.values[step.routing ? step.routing->scores : 0];
+}
+
 void Lowering::add(size_t index, const Projection& step) {
   if (!encodings_.contains(index)) add_encode(index, step.input);
   if (step.routing)
     on_.workspace.values[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
-  if (role_ == Role::prefill && step.fans(Fan::out)) add_sorting(step);
+  if (role_ == Role::prefill && step.fans(Fan::out)) add_sorting(index, step);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
     if (role_ == Role::decode) {
       add_matvec(index, step, piece);
-    } else if (is_gated(step)) {
+    } else if (step.pairs_parts()) {
       add_matmul(index, step, piece, piece.segments);
     } else {
       for (const Segment& segment : piece.segments) add_matmul(index, step, piece, {&segment, 1});
@@ -69,7 +77,12 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
     first_tiles.at(i) = segments[i].first_tile - first_tile;
     constants.set(kSegmentFields.at(i), layout_of(segments[i]));
   }
-  if (role_ == Role::prefill && !is_gated(step)) constants.set("second", layout_of(segments.front()));
+  if (role_ == Role::prefill && !step.pairs_parts()) constants.set("second", layout_of(segments.front()));
+  if (step.second) {
+    offsets.back() = &on_.workspace.values[step.second->value].plain;
+    first_tiles.front() = step.second->first / 4;
+    first_tiles.back() = 8 * blocks_of(on_.model.widths[step.second->value]);
+  }
   const Region& bias = on_.weights.of(index).bias;
   constants.set("input_length", on_.model.widths[step.input])
       .set("encoding", describe(encodings_.at(index)))
@@ -77,8 +90,11 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
       .set("normed", step.norm.has_value())
       .set("epsilon", step.norm ? step.norm->epsilon : 0.0F)
       .set("biased", !bias.empty())
-      .set("gated", is_gated(step))
+      .set("gated", step.pairs_parts())
+      .set("combine", static_cast<int>(step.combine))
+      .set("soft_cap", step.soft_cap)
       .set("adds_to_output", step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)));
+  define_combines(program);
   define_formats(program, role_ == Role::decode && columns_ <= on_.tuning.matvec_columns);
   return {
       on_.model.steps[index].name,
@@ -99,7 +115,7 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
   const uint32_t unit_tiles = divide_up(tiles, units);
   const PackedLayout layout(step.parts.front().weights.format, step.parts.front().weights.row_length);
   const uint32_t cells = layout.cells * fan_of(step, Fan::in);
-  const uint32_t slice_threads = (is_gated(step) ? 2 : 1) * kLanes / row_parts;
+  const uint32_t slice_threads = (step.pairs_parts() ? 2 : 1) * kLanes / row_parts;
   const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(cells) * slice_threads);
   const uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
 
@@ -113,8 +129,8 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
   if (columns == 1) program.registers = std::min(kUnitRegisters / unit_threads, program.registers);
   program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight).define("ROW_PARTS", row_parts);
   Launch launch = projection_launch(index, step, piece, piece.segments, program);
-  const ValueSpace& scores = on_.workspace.values[step.routing.value_or(steps::Routing()).scores];
-  launch.arguments.emplace_back(Words{&scores.plain, &scores.choices});
+  const ValueSpace& scores = scores_of(step);
+  launch.arguments.emplace_back(Words{&scores.plain, &scores.choices, &on_.weights.of(index).scales});
   launch.grid = [columns, groups = piece.tiles, shares = fan_of(step, Fan::out) * row_parts](const BatchShape& shape) {
     return Grid{divide_up(shape.columns, columns), groups, shares};
   };
@@ -136,7 +152,7 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
       .define("STRIPS", shape.strips)
       .define("STAGES", shape.stages);
   Launch launch = projection_launch(index, step, piece, segments, program);
-  const ValueSpace& scores = on_.workspace.values[step.routing.value_or(steps::Routing()).scores];
+  const ValueSpace& scores = scores_of(step);
   launch.arguments.emplace_back(Words{&scores.choices, &scores.order, &scores.runs});
   launch.grid = [&step, width = shape.group_columns,
                  groups = divide_up(segments.front().tiles, shape.group_tiles)](const BatchShape& batch) {

@@ -32,7 +32,8 @@ void reserve_samplings(Workspace& workspace, uint32_t sequences) {
 void write_sampling(const Workspace& workspace, uint32_t sequence, const steps::Sampling& sampling,
                     uint32_t vocabulary) {
   if (sampling.banned.size() > steps::kMostBannedTokens) {
-    fail("{} tokens are banned, and the limit is {}: ban fewer", sampling.banned.size(), steps::kMostBannedTokens);
+    fail("{} tokens are banned or suppressed by the model, and the limit is {}: ban fewer, or use another model",
+         sampling.banned.size(), steps::kMostBannedTokens);
   }
   const bool penalizes =
       sampling.repeat_penalty != 1 || sampling.frequency_penalty != 0 || sampling.presence_penalty != 0;

@@ -100,9 +100,13 @@ void Lowering::add_encode(size_t reader, steps::Value value) {
 }
 
 void Lowering::add(size_t index, const steps::Embedding& step) {
+  if (on_.weights.of(index).pieces == nullptr) {  // the host writes its rows
+    return on_.workspace.values[step.output].plain.reserve(columns_ * column_bytes(step.table.row_length));
+  }
   ProgramSpec program("embed", on_.tuning.plain_group);
   define_formats(program, false);
-  program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)));
+  program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)))
+      .define("SCALE", step.scale);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
     push_with_output(
         index, {on_.model.steps[index].name,
@@ -111,6 +115,31 @@ void Lowering::add(size_t index, const steps::Embedding& step) {
                  Words{piece.first_tile, piece.first_tile + piece.tiles, &on_.workspace.columns, on_.capacity.context}},
                 quad_grid(step.table.row_length, program.group_size)});
   }
+}
+
+// A decode batch waits for one group, which then takes as many threads as it can use.
+void Lowering::add(size_t index, const steps::Residual& step) {
+  const auto length = static_cast<uint32_t>(step.norm.gains.size());
+  const uint32_t quads = 8 * blocks_of(length);
+  const uint32_t largest = role_ == steps::Role::decode ? on_.tuning.largest_group : on_.tuning.plain_group;
+  ProgramSpec program("residual", std::clamp(std::bit_ceil(quads), kSmallestGroup, largest));
+  const auto epsilon = [](const steps::Residual::Term& term) {
+    return Initializer::literal(term.norm ? term.norm->epsilon : 0);
+  };
+  program.define("THREAD_QUADS", divide_up(quads, program.group_size))
+      .define("RESIDUAL", Initializer()
+                              .set("length", length)
+                              .set("two_terms", step.terms.size() == 2)
+                              .set("epsilons", fmt::format("{{{}, {}, {}}}", Initializer::literal(step.norm.epsilon),
+                                                           epsilon(step.terms.front()), epsilon(step.terms.back()))));
+  const std::deque<ValueSpace>& values = on_.workspace.values;
+  push_with_output(index, {on_.model.steps[index].name,
+                           program,
+                           {Words{&values[step.terms.front().value].plain, &values[step.terms.back().value].plain,
+                                  &on_.weights.of(index).gains, std::bit_cast<uint32_t>(step.scale)}},
+                           [stretches = on_.model.widths[step.output] / length](const BatchShape& shape) {
+                             return Grid{stretches, shape.columns, 1};
+                           }});
 }
 
 }  // namespace clove::opencl

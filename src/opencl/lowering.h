@@ -44,6 +44,7 @@ class Lowering {
  private:
   void add(size_t index, const steps::Embedding& step);
   void add(size_t index, const steps::Projection& step);
+  void add(size_t index, const steps::Residual& step);
   void add(size_t index, const steps::Attention& step);
 
   void add_encode(size_t reader, steps::Value value);
@@ -55,15 +56,16 @@ class Lowering {
                                          std::span<const Segment> segments, ProgramSpec program) const;
 
   // In a prompt, these come before a projection that fans out, and after one that fans in.
-  void add_sorting(const steps::Projection& step);
+  void add_sorting(size_t index, const steps::Projection& step);
   void add_sum_of_experts(size_t index, const steps::Projection& step);
+  [[nodiscard]] const ValueSpace& scores_of(const steps::Projection& step) const;  // without experts, any value
   [[nodiscard]] MatmulShape shape_of(const steps::Projection& step, uint32_t tiles) const;
 
   [[nodiscard]] Launch attention_launch(size_t index, const steps::Attention& step, ProgramSpec program) const;
-  void add_store(size_t index, const steps::Attention& step, bool prepares_queries);
-  void add_attention_on_matrix_units(size_t index, const steps::Attention& step);
+  [[nodiscard]] Launch attention_in_floats(size_t index, const steps::Attention& step) const;
+  [[nodiscard]] Launch attention_by_teams(size_t index, const steps::Attention& step) const;
+  void add_store(size_t index, const steps::Attention& step);
   void add_decode_attention(size_t index, const steps::Attention& step);
-  void add_prefill_attention(size_t index, const steps::Attention& step);
 
   // Every kernel's first argument is the arena. This puts it there.
   void push(Launch launch);
@@ -85,6 +87,9 @@ Initializer describe(const steps::PackedLayout& layout);
 void define_formats(ProgramSpec& program, bool streams_weights);
 
 Initializer describe(const Encoding& encoding);
+
+// For kernels/projection.cl.
+void define_combines(ProgramSpec& program);
 
 // For kernels/routing.cl. It returns the step's Routing.
 Initializer define_routing(ProgramSpec& program, const steps::Projection& step);

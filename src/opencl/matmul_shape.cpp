@@ -21,7 +21,7 @@ uint32_t run_pairs(const steps::Projection& step, uint32_t columns, bool on_matr
 MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t columns, const DeviceProfile& profile,
                          const Tuning& tuning) {
   const bool on_matrix_units = profile.capabilities.matrix_units;
-  const bool gated = step.combine == steps::Combine::swiglu;
+  const bool gated = step.pairs_parts();
   const uint32_t clusters = on_matrix_units ? 4 : 1;  // of a team, each with columns of its own
   const uint32_t products = columns * (step.routing ? step.routing->used : 1);
   const auto unit_threads = [&](uint32_t team_tiles, uint32_t thread_columns) {

@@ -15,9 +15,7 @@ constexpr Tuning kDiscreteGpu = {
     .unit_vectors = 4096,
     .matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
     .paired_matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
-    .attention_group = 512,
-    .attention_heads = 4,
-    .unsplit_tiles = 4,
+    .attention = {.group = 256, .heads = 8, .unsplit_heads = 1, .unsplit_positions = 512, .unit_threads = 512},
     .micro_batch = 512,
     .decode_flush = 4096,
     .prefill_flush = 4096,
@@ -28,6 +26,9 @@ constexpr MatmulTuning kOnMatrixUnits = {
 constexpr MatmulTuning kPairedOnMatrixUnits = {
     .group = 128, .group_columns = 64, .thread_columns = 16, .unit_threads = 224, .stages = 2, .registers = 255};
 
+constexpr AttentionTuning kAttentionOnMatrixUnits = {
+    .group = 256, .heads = 8, .unsplit_heads = 1, .unsplit_positions = 512, .unit_threads = 512, .part_blocks = 2};
+
 // From this size on, a GPU needs wider batches to fill it, and is quick enough to finish them soon.
 constexpr uint32_t kLargeGpuUnits = 64;
 constexpr uint32_t kLargeGpuMicroBatch = 2048;
@@ -35,6 +36,7 @@ constexpr uint32_t kLargeGpuMicroBatch = 2048;
 constexpr Tuning kIntegratedGpu = [] {
   Tuning tuning = kDiscreteGpu;
   tuning.largest_group = 256;
+  tuning.looks_up_on_host = true;
   tuning.micro_batch = 128;
   tuning.decode_flush = 32;
   tuning.prefill_flush = 1;
@@ -52,9 +54,8 @@ constexpr Tuning kCpu = {
     .unit_vectors = 1,
     .matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .paired_matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
-    .attention_group = 64,
-    .attention_heads = 4,
-    .unsplit_tiles = 4,
+    .attention = {.group = 64, .heads = 4, .unsplit_heads = 4, .unsplit_positions = 512, .unit_threads = 64},
+    .looks_up_on_host = true,
     .micro_batch = 128,
     .decode_flush = 4096,
     .prefill_flush = 4096,
@@ -71,6 +72,7 @@ Tuning default_tuning(const DeviceProfile& profile) {
   if (profile.capabilities.matrix_units) {
     tuning.matmul = kOnMatrixUnits;
     tuning.paired_matmul = kPairedOnMatrixUnits;
+    tuning.attention = kAttentionOnMatrixUnits;
   }
   return limit_groups(tuning, profile.largest_group);
 }
@@ -78,7 +80,7 @@ Tuning default_tuning(const DeviceProfile& profile) {
 Tuning limit_groups(Tuning tuning, uint32_t largest) {
   tuning.largest_group = std::min(tuning.largest_group, largest);
   for (uint32_t* group : {&tuning.plain_group, &tuning.matvec_smallest_group, &tuning.matmul.group,
-                          &tuning.paired_matmul.group, &tuning.attention_group}) {
+                          &tuning.paired_matmul.group, &tuning.attention.group}) {
     *group = std::min(*group, tuning.largest_group);
   }
   return tuning;

@@ -17,6 +17,16 @@ struct MatmulTuning {
   uint32_t registers = 128;
 };
 
+// Of decode attention. The first three are upper limits.
+struct AttentionTuning {
+  uint32_t group = 0;
+  uint32_t heads = 0;          // that share one read of the cache
+  uint32_t unsplit_heads = 0;  // the same for a shallow cache
+  uint32_t unsplit_positions = 0;
+  uint32_t unit_threads = 0;  // that the splits give each compute unit
+  uint32_t part_blocks = 0;   // of a head, for a team on matrix units
+};
+
 struct Tuning {
   uint32_t largest_group = 0;
   uint32_t plain_group = 0;   // of the kernels that have no size of their own below
@@ -30,9 +40,11 @@ struct Tuning {
   MatmulTuning matmul;
   MatmulTuning paired_matmul;  // where a thread takes two strips, and with experts
 
-  uint32_t attention_group = 0;  // at most: small heads take tiles of 128 positions
-  uint32_t attention_heads = 0;  // that share one read of the cache, at most
-  uint32_t unsplit_tiles = 0;
+  AttentionTuning attention;
+
+  // Tables of which a token reads one row, and that nothing else needs, stay in the mapped file. That saves their
+  // memory, but each token then waits for the host.
+  bool looks_up_on_host = false;
 
   uint32_t micro_batch = 0;
 

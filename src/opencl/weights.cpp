@@ -117,7 +117,7 @@ void send(const Upload& upload, const steps::Model& model) {
   upload.buffer->write(upload.offset, packed.data(), packed.size());
 }
 
-void append_padded(std::vector<float>& all, const std::vector<float>& values, size_t count) {
+void append_padded(std::vector<float>& all, std::span<const float> values, size_t count) {
   const size_t end = all.size() + round_up(count, steps::kStripRows);
   all.insert(all.end(), values.begin(), values.end());
   all.resize(end);
@@ -129,10 +129,25 @@ void add_vectors(const steps::Projection& step, const StepWeights& weights, Ship
   std::vector<float> gains;
   if (step.norm) append_padded(gains, step.norm->gains, step.norm->gains.size());
   shipment.add_vector(weights.gains, gains);
+  if (step.routing) shipment.add_vector(weights.scales, step.routing->scales);
   if (std::ranges::all_of(step.parts, [](const steps::Linear& part) { return part.bias.empty(); })) return;
   std::vector<float> bias;
-  for (const steps::Linear& part : step.parts) append_padded(bias, part.bias, part.weights.rows);
+  for (size_t expert = 0; expert < step.parts.front().weights.experts; ++expert) {
+    for (const steps::Linear& part : step.parts) {
+      const size_t count = part.bias.size() / part.weights.experts;
+      append_padded(bias, std::span(part.bias).subspan(expert * count, count), part.weights.rows);
+    }
+  }
   shipment.add_vector(weights.bias, bias);
+}
+
+void add_vectors(const steps::Residual& step, const StepWeights& weights, Shipment& shipment) {
+  std::vector<float> gains;
+  append_padded(gains, step.norm.gains, step.norm.gains.size());
+  for (const steps::Residual::Term& term : step.terms) {
+    if (term.norm) append_padded(gains, term.norm->gains, term.norm->gains.size());
+  }
+  shipment.add_vector(weights.gains, gains);
 }
 
 void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipment& shipment) {
@@ -142,6 +157,9 @@ void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipm
     turns.push_back(static_cast<uint64_t>(std::ldexp(turn - std::floor(turn), 63)) << 1);
   }
   shipment.add_vector(weights.turns, turns);
+  std::vector<float> sinks = step.sinks;
+  for (float& sink : sinks) sink *= std::numbers::log2e_v<float>;
+  shipment.add_vector(weights.bias, sinks);
   if (!step.norms) return;
   std::vector<float> gains = step.norms->query_gains;
   gains.insert(gains.end(), step.norms->key_gains.begin(), step.norms->key_gains.end());
@@ -150,13 +168,16 @@ void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipm
 
 }  // namespace
 
-Weights::Weights(Device& device, Arena& arena, const steps::Model& model, const Progress& progress) {
+Weights::Weights(Device& device, Arena& arena, const steps::Model& model, bool looks_up_on_host,
+                 const Progress& progress) {
   Shipment shipment;
   for (const steps::Step& step : model.steps) {
     StepWeights& weights = steps_.emplace_back(arena);
     std::visit([&](const auto& operation) { add_vectors(operation, weights, shipment); }, step.operation);
     const std::vector<Part> parts = parts_of(step);
-    if (parts.empty()) continue;
+    const bool stays =
+        looks_up_on_host && steps_.size() > 1 && std::holds_alternative<steps::Embedding>(step.operation);
+    if (parts.empty() || stays) continue;
     std::vector<const uint8_t*> addresses(parts.size());
     std::ranges::transform(parts, addresses.begin(), [](const Part& part) { return part.matrix->data.data(); });
     const auto [entry, is_new] = packed_.try_emplace(addresses);

@@ -32,18 +32,20 @@ struct Piece {
 using Pieces = std::deque<Piece>;
 
 struct StepWeights {
-  explicit StepWeights(Arena& arena) : bias(arena.add()), gains(arena.add()), turns(arena.add()) {}
+  explicit StepWeights(Arena& arena) : bias(arena.add()), gains(arena.add()), scales(arena.add()), turns(arena.add()) {}
 
-  const Pieces* pieces = nullptr;
-  Region& bias;   // each part's, padded to whole tiles
-  Region& gains;  // of a projection's norm, or of the query norm and then the key norm
-  Region& turns;  // RoPE's frequencies as 64-bit fractions of a turn
+  const Pieces* pieces = nullptr;  // also null for a table that stays on the host
+  Region& bias;                    // for each expert each part's, padded to whole tiles; or the sinks, in powers of two
+  Region& gains;                   // of the step's norms, in the order of their declaration
+  Region& scales;                  // of the experts' weights
+  Region& turns;                   // RoPE's frequencies as 64-bit fractions of a turn
 };
 
 class Weights {
  public:
-  // Packs and uploads a few megabytes at a time, releasing the file's pages as it goes.
-  Weights(Device& device, Arena& arena, const steps::Model& model, const Progress& progress);
+  // Packs and uploads a few megabytes at a time, releasing the file's pages as it goes. With `looks_up_on_host`, only
+  // the first step's table goes to the device.
+  Weights(Device& device, Arena& arena, const steps::Model& model, bool looks_up_on_host, const Progress& progress);
 
   [[nodiscard]] const StepWeights& of(size_t step) const { return steps_[step]; }
 

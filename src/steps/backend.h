@@ -1,6 +1,7 @@
 // What runs a model's steps.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -17,6 +18,9 @@ inline constexpr uint32_t kPagePositions = 64;  // of a page of the KV cache
 inline constexpr uint32_t kWidestDecode = 16;
 inline constexpr size_t kMostBannedTokens = 64;
 inline constexpr Token kNoToken = -1;  // picked where the logits are not finite
+
+// Steps with a window have pages of their own, which a sequence gives back as it passes them.
+enum class Pool { whole, windowed };
 
 // One token of a batch.
 struct Column {
@@ -52,6 +56,12 @@ struct Capacity {
   uint32_t micro_batch = 0;  // 0 asks for what suits the device
 };
 
+// The most windowed pages that a sequence holds: those of a batch, and of the window and a draft's length before
+// it, and as many as that again for a checkpoint.
+inline uint32_t most_windowed_pages(uint32_t window, const Capacity& capacity) {
+  return (2 * (window + kWidestDecode) + std::max(capacity.micro_batch, kWidestDecode)) / kPagePositions + 4;
+}
+
 // The work of all steps of one name.
 struct StepTime {
   std::string name;
@@ -77,8 +87,8 @@ class Backend {
   // Builds what pick() needs for such a batch, so that the first one does not wait for it.
   virtual void prepare(Role role, uint32_t columns, const Progress& progress) = 0;
 
-  // Keeps positions from index * kPagePositions of `sequence` in `page`. The cache grows to hold that page.
-  virtual void map_page(uint32_t sequence, uint32_t index, uint32_t page) = 0;
+  // For later batches, keeps positions from index * kPagePositions of `sequence` in `page`. The pool grows to hold it.
+  virtual void map_page(Pool pool, uint32_t sequence, uint32_t index, uint32_t page) = 0;
   virtual void set_sampling(uint32_t sequence, const Sampling& sampling) = 0;
 
   // Only fills the cache.

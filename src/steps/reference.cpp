@@ -4,9 +4,11 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "base/half.h"
+#include "steps/cache_layout.h"
 
 namespace clove::steps::reference {
 namespace {
@@ -68,18 +70,34 @@ double cut_off(const Sampling& sampling, Vector sorted) {
   return std::max(sorted[last], sorted[0] + std::log(double{sampling.min_p}));
 }
 
-Vector multiply(const Projection& step, uint32_t expert, const double* input) {
+double capped(double value, float cap) { return cap == 0 ? value : cap * std::tanh(value / cap); }
+
+double gate(Combine combine, double first, double second) {
+  if (combine == Combine::swiglu) return first / (1 + std::exp(-first)) * second;
+  if (combine == Combine::geglu) {
+    return first / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (first + 0.044715 * std::pow(first, 3)))) *
+           second;
+  }
+  first = std::min(first, 7.0);
+  return first / (1 + std::exp(-1.702 * first)) * (std::clamp(second, -7.0, 7.0) + 1);
+}
+
+Vector multiply(const Projection& step, uint32_t expert, const double* input, double bias_weight,
+                const std::vector<Vector>& values) {
   Vector output;
   for (const Linear& part : step.parts) {
     for (size_t row = 0; row < part.weights.rows; ++row) {
-      output.push_back(dot(row_of(part.weights.expert(expert), row), input) + (part.bias.empty() ? 0 : part.bias[row]));
+      const double bias = part.bias.empty() ? 0 : part.bias[size_t{expert} * part.weights.rows + row];
+      output.push_back(dot(row_of(part.weights.expert(expert), row), input) + bias_weight * bias);
     }
   }
-  if (step.combine == Combine::swiglu) {
-    const size_t rows = output.size() / 2;
-    for (size_t row = 0; row < rows; ++row) output[row] *= output[rows + row] / (1 + std::exp(-output[row]));
+  if (step.combine != Combine::concatenate) {
+    const size_t rows = step.parts.front().weights.rows;
+    const double* second = step.second ? &values[step.second->value][step.second->first] : &output[rows];
+    for (size_t row = 0; row < rows; ++row) output[row] = gate(step.combine, output[row], second[row]);
     output.resize(rows);
   }
+  for (double& value : output) value = capped(value, step.soft_cap);
   return output;
 }
 
@@ -96,6 +114,7 @@ std::vector<std::pair<uint32_t, double>> choose(const Routing& routing, const Ve
   chosen.resize(routing.used);
   for (auto& [expert, score] : chosen) {
     score = routing.weighing == Weighing::sigmoid ? 1 / (1 + std::exp(-score)) : std::exp(score - top) / total;
+    if (!routing.scales.empty()) score *= routing.scales[expert];
   }
   return chosen;
 }
@@ -103,11 +122,11 @@ std::vector<std::pair<uint32_t, double>> choose(const Routing& routing, const Ve
 Vector project(const Projection& step, const std::vector<Vector>& values) {
   Vector input = values[step.input];
   if (step.norm) normalize(input, step.norm->gains, step.norm->epsilon);
-  if (!step.routing) return multiply(step, 0, input.data());
+  if (!step.routing) return multiply(step, 0, input.data(), 1, values);
   Vector output;
   const double* own_input = input.data();
   for (const auto& [expert, weight] : choose(*step.routing, values[step.routing->scores])) {
-    const Vector result = multiply(step, expert, own_input);
+    const Vector result = multiply(step, expert, own_input, step.fans(Fan::in) ? weight : 1, values);
     if (step.fans(Fan::out)) {
       for (const double value : result) output.push_back(weight * value);
     } else {
@@ -119,32 +138,104 @@ Vector project(const Projection& step, const std::vector<Vector>& values) {
   return output;
 }
 
-Vector attend(const Attention& step, Vector input, uint32_t position, Cache& cache) {
-  constexpr double kLargestHalf = 65504;
-  const size_t size = step.head_size;
-  const auto head = [&](size_t index) { return std::span(input).subspan(index * size, size); };
-  for (size_t h = 0; h < step.heads + step.kv_heads; ++h) {
-    if (step.norms)
-      normalize(head(h), h < step.heads ? step.norms->query_gains : step.norms->key_gains, step.norms->epsilon);
-    rotate(head(h), step.rope, position);
+void join(const Residual& step, std::vector<Vector>& values) {
+  Vector& output = values[step.output];
+  Vector sum(output.size());
+  for (const Residual::Term& term : step.terms) {
+    Vector own = values[term.value];
+    if (term.norm) normalize(own, term.norm->gains, term.norm->epsilon);
+    std::ranges::transform(own, sum, sum.begin(), std::plus());
   }
-  cache.erase(cache.lower_bound(position), cache.end());
-  for (const double value : std::span(input).subspan(step.heads * size)) {
-    const auto held = static_cast<float>(std::clamp(value, -kLargestHalf, kLargestHalf));
-    cache[position].push_back(half_to_float(float_to_half(held)));
-  }
+  const size_t length = step.norm.gains.size();
+  for (size_t first = 0; first < sum.size(); first += length)
+    normalize(std::span(sum).subspan(first, length), step.norm.gains, step.norm.epsilon);
+  for (size_t i = 0; i < sum.size(); ++i) output[i] = step.scale * (output[i] + sum[i]);
+}
 
+double nearest_half(double value) { return half_to_float(float_to_half(static_cast<float>(value))); }
+
+// The Walsh-Hadamard rotation of each `size` values. It is its own inverse.
+void spread(Vector& values, size_t size) {
+  for (size_t bit = 1; bit < size; bit *= 2) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if ((i & bit) == 0)
+        std::tie(values[i], values[i + bit]) = std::pair(values[i] + values[i + bit], values[i] - values[i + bit]);
+    }
+  }
+  for (double& value : values) value /= std::sqrt(size);
+}
+
+// With four bits, the value of largest size takes the lowest code, so that none is wasted.
+void quantize(std::span<double> block, uint32_t bits) {
+  const auto [lowest, highest] = std::ranges::minmax(block);
+  const double extreme = highest >= -lowest ? highest : lowest;
+  const double scale = nearest_half(bits == 4 ? extreme / -8 : std::abs(extreme) / 127);
+  const double half_range = 1 << (bits - 1);
+  for (double& value : block)
+    value = scale == 0 ? 0 : scale * std::clamp(std::rint(value / scale), -half_range, half_range - 1);
+}
+
+// Leaves a head as the cache gives it back.
+void round_head(const Attention& step, bool is_key, std::span<double> head) {
+  const gguf::Format format = is_key ? step.formats.keys : step.formats.values;
+  const size_t pairs = is_key && step.rope.pairs_across_halves ? step.rope.frequencies.size() : 0;
+  const auto source = [&](size_t i) { return i < 2 * pairs ? i / 2 + i % 2 * pairs : i; };
+  const size_t rotation = !gguf::is_quantized(format) ? 1 : is_key ? key_rotation(step) : gguf::kGroupValues;
+  Vector held(cached_size(step));
+  for (size_t i = 0; i < head.size(); ++i) held[i] = head[source(i)];
+  spread(held, rotation);
+  for (double& value : held) value = std::clamp<double>(value, -kLargestCached, kLargestCached);
+  if (gguf::is_quantized(format)) {
+    for (size_t first = 0; first < held.size(); first += gguf::kGroupValues)
+      quantize(std::span(held).subspan(first, gguf::kGroupValues), cache_bits(format));
+  } else {
+    std::ranges::transform(held, held.begin(), nearest_half);
+  }
+  spread(held, rotation);
+  for (size_t i = 0; i < head.size(); ++i) head[source(i)] = held[i];
+}
+
+// Norms and turns the input's heads, and adds its keys and values to the cache.
+void prepare_heads(const Attention& step, Vector& input, uint32_t position, Cache& cache) {
+  const size_t size = step.head_size;
+  if (step.keys_are_values && !step.cache_of) {
+    const Vector keys(input.begin() + static_cast<ptrdiff_t>(step.heads * size), input.end());
+    input.insert(input.end(), keys.begin(), keys.end());
+  }
+  for (size_t h = 0; h < input.size() / size; ++h) {
+    const std::span<double> head = std::span(input).subspan(h * size, size);
+    const bool is_value = h >= step.heads + step.kv_heads;
+    if (is_value && step.norms && step.norms->norms_values)
+      normalize(head, std::vector(size, 1.0F), step.norms->epsilon);
+    if (!is_value && step.norms)
+      normalize(head, h < step.heads ? step.norms->query_gains : step.norms->key_gains, step.norms->epsilon);
+    if (!is_value) rotate(head, step.rope, position);
+    if (h >= step.heads) round_head(step, !is_value, head);
+  }
+  if (step.cache_of) return;
+  cache.erase(cache.lower_bound(position), cache.end());
+  cache[position].assign(input.begin() + static_cast<ptrdiff_t>(step.heads * size), input.end());
+}
+
+Vector attend(const Attention& step, Vector input, uint32_t position, Cache& cache) {
+  prepare_heads(step, input, position, cache);
+  const size_t size = step.head_size;
+  const auto first = cache.lower_bound(step.window == 0 ? 0 : position + 1 - std::min(step.window, position + 1));
+  const auto end = cache.upper_bound(position);
   Vector output(step.heads * size);
   for (size_t h = 0; h < step.heads; ++h) {
     const size_t key = h / (step.heads / step.kv_heads) * size;
     const size_t value = key + step.kv_heads * size;
     Vector scores;
-    for (const auto& entry : cache) scores.push_back(step.score_scale * dot(head(h), &entry.second[key]));
+    for (auto entry = first; entry != end; ++entry) {
+      scores.push_back(
+          capped(step.score_scale * dot(std::span(input).subspan(h * size, size), &entry->second[key]), step.soft_cap));
+    }
+    if (!step.sinks.empty()) scores.push_back(step.sinks[h]);
     const Vector weights = softmax(scores, 1);
     auto weight = weights.begin();
-    for (const auto& entry : cache) {
-      for (size_t i = 0; i < size; ++i) output[h * size + i] += *weight * entry.second[value + i];
-      ++weight;
+    for (auto entry = first; entry != end; ++entry, ++weight) {
+      for (size_t i = 0; i < size; ++i) output[h * size + i] += *weight * entry->second[value + i];
     }
   }
   return output;
@@ -156,6 +247,9 @@ void run(const Step& step, const Column& column, std::vector<Vector>& values, Ca
   Vector& output = values[step.output()];
   if (const auto* embedding = std::get_if<Embedding>(&step.operation)) {
     output = row_of(embedding->table, column.token);
+    for (double& value : output) value *= embedding->scale;
+  } else if (const auto* residual = std::get_if<Residual>(&step.operation)) {
+    join(*residual, values);
   } else if (const auto* attention = std::get_if<Attention>(&step.operation)) {
     output = attend(*attention, values[attention->input], column.position, cache);
   } else {

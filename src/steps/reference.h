@@ -12,11 +12,11 @@ namespace clove::steps::reference {
 
 using Vector = std::vector<double>;
 
-// The prepared keys and then the values of each position of one sequence.
+// The prepared keys and then the values of each position of one sequence, as the cache's formats give them back.
 using Cache = std::map<uint32_t, Vector>;
 
-// `values` has an entry for each Value of the model. `cache` is that of this step and the column's sequence: attention
-// adds the column to it, and drops what lay past it.
+// `values` has an entry for each Value of the model. `cache` is the one that this step uses for the column's sequence:
+// its owner adds the column to it, and drops what lay past it.
 void run(const Step& step, const Column& column, std::vector<Vector>& values, Cache& cache);
 
 // The chance of each token. `history` is the sequence so far.

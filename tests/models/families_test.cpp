@@ -28,7 +28,8 @@ TEST(Llama, ALayerIsFiveStepsAndTheTailStartsAfterTheLastAttention) {
   TinyModel tiny;
   const steps::Model model = models::build_model(tiny.open());
   EXPECT_THAT(step_names(model, 1, 6), testing::ElementsAre("qkv", "attention", "output", "gate_up", "down"));
-  EXPECT_THAT(step_names(model, model.tail, model.steps.size()), testing::ElementsAre("gate_up", "down", "head"));
+  EXPECT_THAT(step_names(model, model.tail, model.steps.size()),
+              testing::ElementsAre("output", "gate_up", "down", "head"));
   EXPECT_EQ(model.vocabulary(), TinyModel::kVocabulary);
 }
 

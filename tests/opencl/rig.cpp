@@ -82,9 +82,12 @@ Rig::Rig(steps::Model model, const opencl::BackendOptions& options)
     : model_(std::move(model)), backend_(opencl::load_model(model_, options, ignore_progress)) {
   const steps::Capacity capacity = backend_->capacity();
   const uint32_t pages = divide_up(capacity.context, steps::kPagePositions);
-  uint32_t page = pages * capacity.sequences;
+  const uint32_t ring = std::min(pages, steps::most_windowed_pages(model_.widest_window(), capacity));
   for (uint32_t index = 0; index < pages; ++index) {
-    for (uint32_t sequence = 0; sequence < capacity.sequences; ++sequence) backend_->map_page(sequence, index, --page);
+    for (uint32_t sequence = 0; sequence < capacity.sequences; ++sequence) {
+      backend_->map_page(steps::Pool::whole, sequence, index, (pages - index) * capacity.sequences - 1 - sequence);
+      backend_->map_page(steps::Pool::windowed, sequence, index, index % ring * capacity.sequences + sequence);
+    }
   }
 }
 
@@ -104,7 +107,9 @@ Rows Rig::expected(std::span<const steps::Column> columns) {
   for (const steps::Column& column : columns) {
     Rows values(model_.widths.size());
     for (size_t index = 0; index < model_.steps.size(); ++index) {
-      reference::run(model_.steps[index], column, values, caches_[{index, column.sequence}]);
+      const auto* attention = std::get_if<steps::Attention>(&model_.steps[index].operation);
+      const size_t owner = attention == nullptr ? index : attention->cache_of.value_or(index);
+      reference::run(model_.steps[index], column, values, caches_[{owner, column.sequence}]);
     }
     rows.push_back(values[model_.steps.back().output()]);
   }

@@ -18,7 +18,7 @@ INLINE void project(Projection step, global const uint4* weights, global const u
                     local MatvecScratch* scratch) {
   const Operands operands = {.weights = weights, .tiles = out.blocks, .input = input};
   for (uint tile = 0; tile < out.blocks; ++tile) {
-    matvec_stage(step, operands, 0, 0, out, tile, 0, 0, scratch);
+    matvec_stage(step, operands, 0, 0, 0, out, tile, 0, 0, scratch);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   }
 }
@@ -54,12 +54,13 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
 
   Device device(test_options().profile, false);
   Arena arena(device);
-  const Weights weights(device, arena, model, ignore_progress);
+  const Weights weights(device, arena, model, false, ignore_progress);
   std::deque<Buffer> buffers;
   for (int i = 0; i < 4; ++i) buffers.emplace_back(device, "a test").reserve(input.size() * sizeof(float));
   buffers[0].write(0, input.data(), input.size() * sizeof(float));
 
   ProgramSpec spec("chain", 64);
+  define_combines(spec);
   define_formats(spec, false);
   define_routing(spec, std::get<Projection>(model.steps[1].operation));
   spec.define("COLUMNS", 1).define("CELLS_IN_FLIGHT", 1).define("ROW_PARTS", 1);

@@ -42,6 +42,7 @@ static __attribute__((noinline)) uint fma_bfloats(uint a, uint b, uint c) {
   const float2 exact = fma(terms_of(1, a), terms_of(1, b), terms_of(1, c));
   return narrow_to_bfloats(exact.x, exact.y);
 }
+static uint fma_halves(uint a, uint b, uint c) { return as_uint(convert_half2_rte(fma(terms_of(0, a), terms_of(0, b), terms_of(0, c)))); }
 static uint pack_halves(float2 values) { return as_uint(convert_half2_rte(values)); }
 static uint mask_and_set(uint bits, uint mask, uint others) { return bits & mask | others; }
 static float read_from_team(float value, uint thread) { return sub_group_shuffle(value, thread); }
@@ -53,7 +54,10 @@ decltype(Api::clCreateProgramWithSource) create_program = nullptr;
 cl_program create_with_prelude(cl_context context, cl_uint count, const char** text, const size_t* sizes,
                                cl_int* status) {
   std::string source = prelude + *text;
-  if (has_matrix_stand_ins() && source.find("#define MATRIX_UNITS 1") != std::string::npos)
+  const auto defines = [&](const char* name) {
+    return source.find(fmt::format("#define {} 1", name)) != std::string::npos;
+  };
+  if (has_matrix_stand_ins() && (defines("MATRIX_UNITS") || defines("TILE_ON_MATRIX_UNITS")))
     source.insert(0, "#define intel_reqd_sub_group_size(n) intel_reqd_sub_group_size(32)\n");
   if (has_matrix_stand_ins()) source.insert(0, kMatrixUnits);
   const char* changed = source.c_str();

@@ -1,13 +1,13 @@
-// What the attention stages share: the paged cache, head norms and RoPE.
+// What the attention stages share: the step's constants, its pages, and what becomes of scores and sums.
 //
-// A chunk is eight f16 values. For each KV head, a page of PAGE_POSITIONS positions holds
-//
-//   keys    [chunk][position]   so that threads with a position each read adjacent memory
-//   values  [position][chunk]
-//
-// Keys and queries keep the two values that RoPE turns together side by side, whichever they were in the model.
+// Kernels read whole patches, and so positions that a column does not see, which another group may even be writing.
+// Any mix of old and new halves is finite, and gets a weight of exactly zero.
 #include "activations.cl"
+#include "cache.cl"
 #include "column.cl"
+
+// A softmax starts from this top. It lies so far above a masked score that such a score always weighs nothing.
+#define NO_TOP (LOWEST / 16)
 
 // Compile-time constants.
 typedef struct {
@@ -15,12 +15,20 @@ typedef struct {
   uint kv_heads;
   uint head_size;
   uint padded_size;  // a power of two, 32 at least
+  uint input_heads;  // without keys and values where the cache is another step's, without values where they are keys
+  uint key_bits;
+  uint value_bits;
+  uint key_rotation;
   uint turned_pairs;
   bool pairs_across_halves;
   float magnitude;
   bool normed;
+  bool norms_values;
   float epsilon;
-  float score_scale;  // gives scores in powers of two
+  float score_scale;  // this, the cap and the sinks give scores in powers of two
+  float soft_cap;
+  bool has_sinks;
+  uint window;
   uint buffer_pages;
 } Attention;
 
@@ -35,83 +43,78 @@ typedef struct {
   global const Column* columns;
   global const float* input;
   global const float* gains;  // of queries, then of keys
-  global const uint2* turns;  // of each pair for one position, as a 64-bit fraction
+  global const uint4* turns;  // of each two pairs for one position, as 64-bit fractions
   global const uint* pages;   // [sequence][sequence_pages]
   uint sequence_pages;
+  global const float* sinks;
   EACH_CACHE_BUFFER(CACHE_FIELD)
 } Sources;
 
 #define SOURCE_PARAMETERS uint4 places, uint4 table EACH_CACHE_BUFFER(CACHE_PARAMETER)
 #define SOURCE_ARGUMENTS                                                                                         \
   {                                                                                                              \
-    IN_ARENA(Column, places.x), IN_ARENA(float, places.y), IN_ARENA(float, places.z), IN_ARENA(uint2, places.w), \
-        IN_ARENA(uint, table.x), table.y EACH_CACHE_BUFFER(CACHE_ARGUMENT)                                       \
+    IN_ARENA(Column, places.x), IN_ARENA(float, places.y), IN_ARENA(float, places.z), IN_ARENA(uint4, places.w), \
+        IN_ARENA(uint, table.x), table.y, IN_ARENA(float, table.z) EACH_CACHE_BUFFER(CACHE_ARGUMENT)             \
   }
 
-INLINE uint chunks(Attention step) { return step.head_size / 8; }
+INLINE uint head_blocks(Attention step) { return (step.head_size + 31) / 32; }
+INLINE uint padded_quads(Attention step) { return step.padded_size / 4; }
 INLINE uint kv_head_of(Attention step, uint head) { return head / (step.heads / step.kv_heads); }
+INLINE bool owns_cache(Attention step) { return step.input_heads > step.heads; }
 
-// The keys of one head in the page that holds `position`. Its values follow, as value_at() says.
-INLINE global uint4* page_of(Attention step, Sources sources, uint sequence, uint position, uint kv_head) {
-  const uint page = sources.pages[sequence * sources.sequence_pages + position / PAGE_POSITIONS];
+// The first position that a column sees.
+INLINE uint window_start(Attention step, uint position) {
+  return step.window != 0 && position >= step.window ? position + 1 - step.window : 0;
+}
+
+INLINE Side side_of(Attention step, bool of_keys) {
+  const Side side = {of_keys ? step.key_bits : step.value_bits, head_blocks(step), of_keys};
+  return side;
+}
+
+INLINE uint run_size(Attention step) { return side_size(side_of(step, true)) + side_size(side_of(step, false)); }
+INLINE uint side_at(Attention step, bool of_keys) { return of_keys ? 0 : side_size(side_of(step, true)); }
+
+INLINE uint page_of(Sources sources, uint sequence, uint position) {
+  return sources.pages[sequence * sources.sequence_pages + position / PAGE_POSITIONS];
+}
+
+// The run of one KV head that holds `position`, within its page.
+INLINE global uint4* run_of(Attention step, Sources sources, uint page, uint position, uint kv_head) {
   const uint index = page / step.buffer_pages;
   global uint4* buffer = sources.buffer0;
   EACH_CACHE_BUFFER(CACHE_CHOICE)
-  return buffer + (page % step.buffer_pages * step.kv_heads + kv_head) * (2 * PAGE_POSITIONS * chunks(step));
+  const uint head_page = page % step.buffer_pages * step.kv_heads + kv_head;
+  return buffer + (head_page * PAGE_POSITIONS + position % PAGE_POSITIONS) / RUN_POSITIONS * run_size(step);
 }
 
-INLINE uint key_at(uint position, uint chunk) { return chunk * PAGE_POSITIONS + position % PAGE_POSITIONS; }
-INLINE uint value_at(Attention step, uint position, uint chunk) {
-  return (PAGE_POSITIONS + position % PAGE_POSITIONS) * chunks(step) + chunk;
+INLINE float4 cap_scores(Attention step, float4 scores) {
+  return step.soft_cap != 0 ? step.soft_cap * tanh(scores * (1.0f / step.soft_cap)) : scores;
 }
 
-// One pair of a query, key or value head (numbered as in the input), ready for use. Pairs past the head's end are
-// zero. It reduces over lanes, so eight adjacent threads must share a head.
-INLINE float2 prepare_pair(Attention step, Sources sources, uint column, uint position, uint head, uint pair,
-                           local Lanes* lanes) {
-  const uint stride = ((step.heads + 2 * step.kv_heads) * step.head_size + 31) / 32 * 32;
-  global const float* raw = sources.input + (column * stride + head * step.head_size);
-  const bool exists = 2 * pair < step.head_size;
-  const bool is_value = head >= step.heads + step.kv_heads;
-  const bool turned = pair < step.turned_pairs && !is_value;
-  const uint2 places = turned && step.pairs_across_halves ? (uint2)(pair, pair + step.turned_pairs)
-                       : exists                           ? (uint2)(2 * pair, 2 * pair + 1)
-                                                          : (uint2)0;
-  // All loads come first, so that their waits overlap.
-  float2 x = (float2)(raw[places.x], raw[places.y]);
-  const uint2 turn = turned ? sources.turns[pair] : (uint2)0;
-  if (step.normed) {
-    global const float* head_gains = sources.gains + (head < step.heads ? 0 : step.head_size);
-    const float2 gains = (float2)(head_gains[places.x], head_gains[places.y]);
-    float squares = 0;
-    UNROLLED for (uint first = 0; first < LARGEST_HEAD / 4; first += 8) {
-      const uint quad = first + lane_index();
-      const float4 values = quad < step.head_size / 4 ? ((global const float4*)raw)[quad] : (float4)0;
-      squares = dot_add(values, values, squares);
-    }
-    const float factor = rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.head_size) + step.epsilon);
-    x *= is_value ? (float2)1 : factor * gains;
-  }
-  // Whole turns drop out of the fixed-point product, so the angle is as exact at any position.
-  const float half_turns = (float)as_int(position * turn.y + mul_hi(position, turn.x)) * 0x1p-31f;
-  const float cosine = step.magnitude * cospi(half_turns);
-  const float sine = step.magnitude * sinpi(half_turns);
-  if (turned) x = (float2)(fma(x.x, cosine, -x.y * sine), fma(x.x, sine, x.y * cosine));
-  return !exists ? (float2)0 : head < step.heads ? x * step.score_scale : x;
+// Keeps the scores of the positions from `first` up to `end`.
+INLINE float4 mask_scores(float4 scores, uint4 positions, uint4 first, uint4 end) {
+  return select((float4)LOWEST, scores, positions - first < end - first);
 }
 
-// Puts a prepared pair of a key or value head, as two f16 values, into the cache.
-INLINE void store_pair(Attention step, Sources sources, Column column, uint head, uint pair, uint halves) {
-  if (2 * pair >= step.head_size) return;
-  global uint4* page = page_of(step, sources, column.sequence, column.position, (head - step.heads) % step.kv_heads);
-  const bool is_key = head < step.heads + step.kv_heads;
-  const uint at = is_key ? key_at(column.position, pair / 4) : value_at(step, column.position, pair / 4);
-  ((global uint*)(page + at))[pair % 4] = halves;
+// The factor that turns a head's weighted sums into its output. `total` is that of 2^(score - top).
+INLINE float4 output_factors(Attention step, global const float* sinks, uint head, float4 top, float4 total) {
+  if (step.has_sinks) total += power_of_two(fmin(sinks[head] - top, (float4)120.0f));
+  return 1.0f / total;
+}
+
+// The Walsh-Hadamard rotation of a block, of which each lane holds a quad. It is its own inverse.
+INLINE float4 spread_block(float4 v, local Lanes* lanes) {
+  v = (float4)(v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w);
+  v = (float4)(v.xy + v.zw, v.xy - v.zw);
+  LANES_LOOP for (uint i = 0; i < 4; ++i) v = (float4)(v.yzw, spread_over_lanes(v.x, lanes));
+  return v * (0.25f * M_SQRT1_2_F);
 }
 
 // Writes values 4 * quad to 4 * quad + 3 of a head. It reduces over lanes, as emit() does.
 INLINE void emit_head(Attention step, Output out, uint column, uint head, uint quad, float4 values, bool active,
                       local Lanes* lanes) {
+  if (step.value_bits < 16) values = spread_block(values, lanes);
   const uint index = head * (step.head_size / 4) + quad;
   active = active && quad < step.head_size / 4;
   if (step.head_size % 32 == 0) {

@@ -28,12 +28,12 @@ INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_ro
 
 // `table` holds the strips from first_strip up to end_strip. Other tokens are left to the launch that has theirs.
 STAGE void embed_stage(Layout layout, global const uint4* table, uint first_strip, uint end_strip, uint token,
-                       Output out, uint group, uint column, local Lanes* lanes) {
+                       float scale, Output out, uint group, uint column, local Lanes* lanes) {
   const uint quad = group * GROUP_SIZE + thread_index();
   const uint strip = token / 32;
   const bool active = quad < out.blocks * 8 && strip >= first_strip && strip < end_strip;
   float4 values = 0;
-  if (active) values = table_quad(layout, table + (strip - first_strip) * layout.strip_size, token % 32, quad);
+  if (active) values = scale * table_quad(layout, table + (strip - first_strip) * layout.strip_size, token % 32, quad);
   emit(out, column, quad / 8, values, active, lanes);
 }
 
@@ -45,6 +45,6 @@ KERNEL void embed(ARENA, global const uint4* table, global int* history, uint4 n
   const Output out = OUTPUT_ARGUMENTS;
   const Column column = IN_ARENA(Column, numbers.z)[get_group_id(1)];
   if (get_global_id(0) == 0) history[column.sequence * numbers.w + column.position] = column.token;
-  embed_stage(layout, table, numbers.x, numbers.y, column.token, out, get_group_id(0), get_group_id(1), &lanes);
+  embed_stage(layout, table, numbers.x, numbers.y, column.token, SCALE, out, get_group_id(0), get_group_id(1), &lanes);
 }
 #endif

@@ -79,6 +79,26 @@ INLINE float reduce_lanes(float value, uint width, bool adds, local Lanes* lanes
 INLINE float lanes_sum(float value, uint width, local Lanes* lanes) { return reduce_lanes(value, width, true, lanes); }
 INLINE float lanes_max(float value, local Lanes* lanes) { return reduce_lanes(value, 8, false, lanes); }
 
+INLINE float hadamard_sign(uint row, uint column) { return popcount(row & column) % 2 ? -1.0f : 1.0f; }
+
+// The sum over the lanes with the signs of this lane's row of the Hadamard matrix.
+INLINE float spread_over_lanes(float value, local Lanes* lanes) {
+#if HAS_SHUFFLES
+  UNROLLED for (uint mask = 1; mask < 8; mask *= 2) {
+    value = shuffle_xor(value, mask * LANE_STRIDE) + (lane_index() & mask ? -value : value);
+  }
+#else
+  lanes->values[thread_index()] = value;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  value = 0;
+  UNROLLED for (uint lane = 0; lane < 8; ++lane) {
+    value = fma(hadamard_sign(lane, lane_index()), lanes->values[thread_index() / 8 * 8 + lane], value);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+  return value;
+}
+
 INLINE float sum4(float4 v) { return (v.x + v.y) + (v.z + v.w); }
 INLINE float max4(float4 v) { return fmax(fmax(v.x, v.y), fmax(v.z, v.w)); }
 INLINE float dot_add(float4 a, float4 b, float sum) {

@@ -36,7 +36,7 @@ STAGE void describe_columns(Projection step, Operands operands, Sorted sorted, R
     const uint place = run.first + min(i, run.count - 1);
     const uint pair = step.routing.experts ? sorted.order[place] : place;
     const Factors factors = {norm_factor(step, operands, column_of(step, pair), &scratch->lanes),
-                             step.routing.fans_out ? sorted.choices[pair].weight : 1.0f};
+                             step.routing.experts ? sorted.choices[pair].weight : 1.0f};
     if (lane_index() == 0 && i < GROUP_COLUMNS) {
       scratch->pairs[i] = pair;
       scratch->factors[i] = factors;
@@ -94,14 +94,15 @@ STAGE void multiply_strips(Projection step, LAYOUT_PARAMETERS, Operands operands
 }
 
 // When fanning in, each pair is a column of the output. All loads come before the first store, so that they overlap.
-STAGE void finish_tile(Projection step, Operands operands, Output out, uint wanted_tile, TeamColumns own, float4* sums,
-                       const float4* ups, local MatmulScratch* scratch) {
+STAGE void finish_tile(Projection step, Operands operands, Output out, uint expert, uint wanted_tile, TeamColumns own,
+                       float4* sums, const float4* ups, local MatmulScratch* scratch) {
   const uint tile = min(wanted_tile, operands.tiles - 1);
+  const Biases biases = biases_of(step, operands, out, expert, tile);
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
     const uint i = own.first + team_column(c);
     if (tile == wanted_tile) {
       sums[c] = finish_rows(step, operands, out, scratch->pairs[i], operands.first_tile + tile, scratch->factors[i],
-                            sums[c], step.gated ? ups[c] : (float4)0);
+                            biases, sums[c], step.gated ? ups[c] : (float4)0);
     }
   }
   // The sums move up by one each turn. Indexing them in a loop that stays rolled would move them out of registers.
@@ -138,8 +139,8 @@ STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Outpu
   multiply_strips(step, step.first, step.second, both, operands, run, own, &first, &second, scratch);
   if (STRIPS == 2 && !both)
     multiply_strips(step, step.second, step.second, false, operands, run, own, &second, &first, scratch);
-  finish_tile(step, operands, out, tile, own, first.sums, second.sums, scratch);
-  if (team_tiles == 2) finish_tile(step, operands, out, tile + 1, own, second.sums, first.sums, scratch);
+  finish_tile(step, operands, out, run.expert, tile, own, first.sums, second.sums, scratch);
+  if (team_tiles == 2) finish_tile(step, operands, out, run.expert, tile + 1, own, second.sums, first.sums, scratch);
 }
 
 #ifndef STAGES_ONLY

@@ -9,6 +9,11 @@
 
 typedef enum { TERMS_HALF, TERMS_BFLOAT, TERMS_FLOAT } Terms;
 
+#define BOTH_HALVES(bits) ((bits)*0x10001u)
+
+// Of a team's columns, the one that this thread's sums `c` belong to.
+INLINE uint sums_column(uint c) { return c / 2 * 8 + thread_index() % 4 * 2 + c % 2; }
+
 #if HAS_PTX
 // `sums` is (upper row, upper row, lower row, lower row).
 INLINE float4 multiply_tiles(Terms terms, uint2 upper, uint2 lower, uint2 column, float4 sums) {
@@ -40,6 +45,11 @@ INLINE uint pack_halves(float2 values) {
 
 INLINE uint fma_bfloats(uint a, uint b, uint c) {
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+INLINE uint fma_halves(uint a, uint b, uint c) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
   return a;
 }
 

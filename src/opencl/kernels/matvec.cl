@@ -85,9 +85,23 @@ INLINE void multiply_tile(Projection step, Operands operands, Task task, float4*
   }
 }
 
-// `scores` and `choices` count only with experts. `share` is the rank when fanning out, and otherwise the row part.
-STAGE void matvec_stage(Projection step, Operands operands, global const float4* scores, global Choice* choices,
-                        Output out, uint tile, uint first_column, uint share, local MatvecScratch* scratch) {
+// Fanning in, the chosen experts' biases, weighted.
+INLINE Biases task_biases(Projection step, Operands operands, Output out, Task task) {
+  if (!step.routing.fans_in) return biases_of(step, operands, out, task.expert, task.tile);
+  Biases sum = {(float4)0, (float4)0};
+  UNROLLED for (uint rank = 0; rank < LARGEST_USED; ++rank) {
+    if (!step.biased || rank >= step.routing.used) continue;
+    const Choice choice = task.choices[rank];
+    sum.first = fma(biases_of(step, operands, out, choice.expert, task.tile).first, (float4)choice.weight, sum.first);
+  }
+  return sum;
+}
+
+// `scores`, `scales` and `choices` count only with experts. `share` is the rank when fanning out, and otherwise the row
+// part.
+STAGE void matvec_stage(Projection step, Operands operands, global const float4* scores, global const float* scales,
+                        global Choice* choices, Output out, uint tile, uint first_column, uint share,
+                        local MatvecScratch* scratch) {
   const uint lane = lane_index();
   const uint slice = cluster_index();
   const bool finishes = slice < COLUMNS;
@@ -97,7 +111,9 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
   if (finishes) {
     const uint quad = block * 8 + lane;
     if (out.needs.gains) fetch_ahead(out.gains + quad);
-    if (step.biased) fetch_ahead(operands.bias + quad);
+    if (step.biased && !step.routing.experts) fetch_ahead(operands.bias + quad);
+    if (step.combine != COMBINE_CONCATENATE && !step.gated)
+      fetch_ahead(operands.second + ((first_column + own) * operands.second_quads + quad));
     if (step.adds_to_output) fetch_ahead(out.values + ((first_column + own) * out.blocks * 8 + quad));
   }
 
@@ -105,7 +121,6 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
   if (step.routing.fans_out) {
     choose_experts(step.routing, scores, first_column, &scratch->routing, &scratch->lanes);
     task.expert = scratch->routing.chosen[rank];
-    if (tile == 0 && thread_index() == 0) choices[first_column * step.routing.used + rank].expert = task.expert;
   }
 
   float4 sums[COLUMNS];
@@ -113,9 +128,15 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
   multiply_tile(step, operands, task, sums);
 
   Factors factors = {1, 1};
+  Biases biases = {(float4)0, (float4)0};
   if (joins_lanes(finishes)) {
+    biases = task_biases(step, operands, out, task);
     factors.norm = norm_factor(step, operands, first_column + own, &scratch->lanes);
-    if (step.routing.fans_out) factors.weight = weight_of_rank(step.routing, rank, &scratch->routing, &scratch->lanes);
+    if (step.routing.fans_out)
+      factors.weight = weight_of_rank(step.routing, scales, rank, &scratch->routing, &scratch->lanes);
+    const Choice choice = {task.expert, factors.weight};
+    if (step.routing.fans_out && tile == 0 && thread_index() == 0)
+      choices[first_column * step.routing.used + rank] = choice;
   }
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
     scratch->slices[slice][lane] = sums[c];
@@ -138,7 +159,7 @@ STAGE void matvec_stage(Projection step, Operands operands, global const float4*
     }
     const bool active = finishes && lane / PART_LANES == task.row_part;
     float4 values = step.gated ? first : first + second;
-    if (active) values = finish_rows(step, operands, out, first_column + own, block, factors, values, second);
+    if (active) values = finish_rows(step, operands, out, first_column + own, block, factors, biases, values, second);
     emit(out, first_column + own, block, values, active, &scratch->lanes);
   }
 }
@@ -150,7 +171,7 @@ KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS) {
   const Operands operands = OPERAND_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that share weights are neighbours, so that they run together.
-  matvec_stage(step, operands, IN_ARENA(float4, routed.x), IN_ARENA(Choice, routed.y), out, get_group_id(1),
-               get_group_id(0) * COLUMNS, get_group_id(2), &scratch);
+  matvec_stage(step, operands, IN_ARENA(float4, routed.x), IN_ARENA(float, routed.z), IN_ARENA(Choice, routed.y), out,
+               get_group_id(1), get_group_id(0) * COLUMNS, get_group_id(2), &scratch);
 }
 #endif

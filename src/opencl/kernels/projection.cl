@@ -1,5 +1,6 @@
 // What the two projection skeletons share: the product of a cell with a column, and the epilogue.
-// A tile is 32 rows of the output: one strip, or with a gate, one strip of each matrix.
+// The host defines the COMBINE_ constants. A tile is 32 rows of the output: one strip, or with a gate, one strip of
+// each matrix.
 #include "activations.cl"
 #include "dot4.cl"
 #include "formats.cl"
@@ -16,7 +17,9 @@ typedef struct {
   bool normed;
   float epsilon;
   bool biased;
-  bool gated;
+  bool gated;  // by a second matrix
+  uint combine;
+  float soft_cap;
   bool adds_to_output;
 } Projection;
 
@@ -28,13 +31,19 @@ typedef struct {
   uint4 segment_tiles;  // the first of each, counted from first_tile
   uint first_tile;
   uint tiles;
-  global const float4* bias;  // [part][row]
+  global const float4* bias;  // [expert][row], or with a gate [expert][part][row]
   global const uint4* input;
+  global const float4* second;  // the stretch that stands in for a gate's second part
+  uint second_quads;            // from one of its columns to the next
 } Operands;
 
+// A stretch's value, first quad and stride ride in the words that three segments leave free.
 #define OPERAND_PARAMETERS global const uint4 *weights, uint4 segment_at, uint4 segment_tiles, uint4 others
-#define OPERAND_ARGUMENTS \
-  { weights, segment_at, segment_tiles, others.x, others.y, IN_ARENA(float4, others.z), IN_ARENA(uint4, others.w) }
+#define OPERAND_ARGUMENTS                                                                                          \
+  {                                                                                                                \
+    weights, segment_at, segment_tiles, others.x, others.y, IN_ARENA(float4, others.z), IN_ARENA(uint4, others.w), \
+        IN_ARENA(float4, segment_at.w) + segment_tiles.x, segment_tiles.w                                          \
+  }
 
 // The part of a column that meets one cell: 32 codes and their header, or 8 floats.
 typedef struct {
@@ -117,23 +126,48 @@ INLINE float norm_factor(Projection step, Operands operands, uint column, local 
   return rsqrt(lanes_sum(squares, 8, lanes) * (1.0f / step.input_length) + step.epsilon);
 }
 
-// A column's factors for its sums and for its result.
+// A column's factors for its sums and for its result, or when fanning in for its bias.
 typedef struct {
   float norm;
   float weight;
 } Factors;
 
+// A lane's biases. `up` counts only with a gate.
+typedef struct {
+  float4 first;
+  float4 up;
+} Biases;
+
+INLINE Biases biases_of(Projection step, Operands operands, Output out, uint expert, uint tile) {
+  const uint quads = out.blocks * 8 / (step.routing.fans_out ? step.routing.used : 1);
+  global const float4* bias =
+      operands.bias + (expert * (step.gated ? 2 : 1) * quads + (operands.first_tile + tile) * 8 + lane_index());
+  const Biases biases = {step.biased ? bias[0] : (float4)0, step.biased && step.gated ? bias[quads] : (float4)0};
+  return biases;
+}
+
+// Each gate is x times the sigmoid of some function of x.
+INLINE float4 gate(uint combine, float4 x, float4 up) {
+  if (combine == COMBINE_CLAMPED_SWIGLU) {
+    x = select(x, (float4)7.0f, x > 7.0f);  // keeps a NaN
+    up = select(up, copysign((float4)7.0f, up), fabs(up) > 7.0f) + 1.0f;
+  }
+  float4 slope = combine == COMBINE_CLAMPED_SWIGLU ? 1.702f : 1.0f;
+  if (combine == COMBINE_GEGLU) slope = (M_2_SQRTPI_F * M_SQRT2_F) * fma(x * x, (float4)0.044715f, (float4)1.0f);
+  return x / (1.0f + exp(fmin(-x * slope, (float4)80.0f))) * up;
+}
+
 // Turns a lane's finished sums into values for emit(). `up` counts only with a gate.
 INLINE float4 finish_rows(Projection step, Operands operands, Output out, uint column, uint block, Factors factors,
-                          float4 sums, float4 up) {
+                          Biases biases, float4 sums, float4 up) {
   const uint quad = block * 8 + lane_index();
   float4 values = sums * factors.norm;
-  if (step.biased) values += operands.bias[quad];
-  if (step.gated) {
-    up *= factors.norm;
-    if (step.biased) up += operands.bias[out.blocks * 8 + quad];
-    values = values / (1.0f + exp(fmin(-values, (float4)80.0f))) * up;
+  if (step.biased) values += step.routing.fans_in ? biases.first * factors.weight : biases.first;
+  if (step.combine != COMBINE_CONCATENATE) {
+    up = step.gated ? up * factors.norm : operands.second[column * operands.second_quads + quad];
+    values = gate(step.combine, values, step.biased ? up + biases.up : up);
   }
-  values *= factors.weight;
+  if (step.soft_cap != 0) values = step.soft_cap * tanh(values * (1.0f / step.soft_cap));
+  if (step.routing.fans_out) values *= factors.weight;
   return step.adds_to_output ? values + out.values[column * out.blocks * 8 + quad] : values;
 }

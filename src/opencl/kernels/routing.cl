@@ -8,6 +8,7 @@ typedef struct {
   uint experts;
   uint used;
   uint weighing;
+  bool scaled;
   bool fans_out;
   bool fans_in;
 } Routing;
@@ -67,14 +68,16 @@ INLINE float score_of(local const RoutingScratch* scratch, uint expert) {
 }
 
 // After choose_experts(). It reduces over lanes.
-INLINE float weight_of_rank(Routing routing, uint rank, local const RoutingScratch* scratch, local Lanes* lanes) {
+INLINE float weight_of_rank(Routing routing, global const float* scales, uint rank, local const RoutingScratch* scratch,
+                            local Lanes* lanes) {
+  const float scale = routing.scaled ? scales[scratch->chosen[rank]] : 1.0f;
   const float score = score_of(scratch, scratch->chosen[rank]);
-  if (routing.weighing == WEIGHING_SIGMOID) return 1.0f / (1.0f + exp(fmin(-score, 80.0f)));
+  if (routing.weighing == WEIGHING_SIGMOID) return scale / (1.0f + exp(fmin(-score, 80.0f)));
   const bool of_all = routing.weighing == WEIGHING_SOFTMAX_OF_ALL;
   const float top = score_of(scratch, scratch->chosen[0]);
   float total = 0;
   for (uint i = lane_index(); i < (of_all ? routing.experts : routing.used); i += 8) {
     total += exp(score_of(scratch, of_all ? i : scratch->chosen[i]) - top);
   }
-  return exp(score - top) / lanes_sum(total, 8, lanes);
+  return scale * exp(score - top) / lanes_sum(total, 8, lanes);
 }

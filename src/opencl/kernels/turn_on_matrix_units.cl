@@ -7,7 +7,6 @@
 #define PAIRS_STRIPS true
 #define SKIPPED_TOGETHER 4  // of a thread's columns, where a run is short
 
-#define BOTH_HALVES(bits) ((bits)*0x10001u)
 #define BFLOAT_128 0x4300u  // whose seven low bits count ones
 #define BFLOAT_MINUS_128 0xC300u
 #define BFLOAT_ONE 0x3F80u
@@ -19,8 +18,7 @@ INLINE Plane input_plane(Projection step, Layout layout) {
   return layout.quantized ? bfloats : floats;
 }
 
-// Of the team's columns, the one that this thread's sums `c` belong to.
-INLINE uint team_column(uint c) { return c / 2 * 8 + thread_index() % 4 * 2 + c % 2; }
+INLINE uint team_column(uint c) { return sums_column(c); }
 
 INLINE void load_turn(Layout layout, uint first_cell, Strip* strip) {
   load_cell(layout, strip->weights, min(first_cell + thread_index() % 4, layout.cells - 1), lane_index(),

@@ -1,0 +1,98 @@
+#include "opencl/attention_shape.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "opencl/program_source.h"
+#include "steps/backend.h"
+#include "steps/cache_layout.h"
+
+namespace clove::opencl {
+namespace {
+
+using steps::Attention;
+
+constexpr uint32_t kTeam = 32;
+constexpr uint32_t kVectorBytes = 16;
+constexpr uint32_t kLongestTile = 256;  // longer ones would leave shallow caches to few threads
+
+uint32_t largest_divisor(uint32_t number, uint32_t limit) {
+  uint32_t divisor = std::min(number, limit);
+  while (number % divisor != 0) --divisor;
+  return divisor;
+}
+
+// As the DecodeScratch of kernels/tile.cl, or a little more.
+size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t heads) {
+  const uint32_t quads = padded_size(step) / 4;
+  const uint32_t states = heads * shape.tile_positions / shape.slice_positions;
+  const uint32_t shared = std::max({states * quads, shape.work_vectors(heads), shape.group * 9 / 8});
+  return size_t{kVectorBytes} * ((heads + 2) * quads + states + shared + shape.group / 4 + 1);
+}
+
+}  // namespace
+
+uint32_t padded_size(const Attention& step) { return std::bit_ceil(steps::cached_size(step)); }
+
+uint32_t group_for_heads(const Attention& step, uint32_t wanted, const DeviceProfile& profile, const Tuning& tuning) {
+  const uint32_t group = std::max(wanted, padded_size(step) / 4);
+  if (group > tuning.largest_group) {
+    fail("heads of size {} need work-groups of {}, which {} cannot run: use another --device", step.head_size, group,
+         profile.name);
+  }
+  return group;
+}
+
+uint32_t DecodeShape::splits(uint32_t position) const {
+  const uint32_t tiles =
+      (window == 0 ? position : std::min(position, window + tile_positions - 2)) / tile_positions + 1;
+  return tiles <= unsplit_tiles ? 1 : std::min(tiles, most_splits);
+}
+
+uint32_t DecodeShape::work_vectors(uint32_t group_heads) const {
+  if (on_matrix_units) return parts.count > 1 ? 4 * group : 1;
+  return group_heads * (group + 1) + divide_up(9 * group_heads * tile_positions / slice_positions, 4U);
+}
+
+DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, const Tuning& tuning) {
+  const AttentionTuning& sizes = tuning.attention;
+  const uint32_t blocks = padded_size(step) / 32;
+  DecodeShape shape = {
+      .on_matrix_units = profile.capabilities.matrix_units, .slice_positions = 8, .window = step.window};
+  shape.group = group_for_heads(step, sizes.group, profile, tuning);
+  if (shape.on_matrix_units) {
+    shape.parts.count = std::clamp(blocks / sizes.part_blocks, 1U, shape.group / kTeam);
+    shape.parts.blocks = blocks / shape.parts.count;
+    shape.slice_positions = 32;
+  }
+  shape.tile_positions = std::min(shape.group * shape.parts.blocks / blocks, kLongestTile);
+  shape.group = shape.tile_positions * blocks / shape.parts.blocks;
+
+  const uint32_t sharing = step.heads / step.kv_heads;
+  uint32_t fitting = sizes.heads;
+  while (fitting > 1 && local_bytes(step, shape, fitting) > profile.local_memory) --fitting;
+  shape.heads = largest_divisor(sharing, fitting);
+  shape.unsplit_heads = largest_divisor(sharing, std::min(fitting, sizes.unsplit_heads));
+  shape.unsplit_tiles = std::max(sizes.unsplit_positions / shape.tile_positions, 1U);
+
+  const uint32_t unit_groups = std::max(sizes.unit_threads / shape.group, 1U);
+  shape.registers = std::max(kUnitRegisters / (unit_groups * shape.group), 128U);
+  shape.state_bytes = size_t{step.heads} * (steps::cached_size(step) / 4 + 2) * kVectorBytes;
+  const uint64_t fitting_splits = profile.largest_buffer / steps::kWidestDecode / shape.state_bytes;
+  const uint32_t filling_splits = profile.compute_units * unit_groups / (step.heads / shape.heads);
+  shape.most_splits = std::max(std::min<uint32_t>(filling_splits, fitting_splits), 2U);
+  shape.most_splits = shape.splits(UINT32_MAX / 2);
+  return shape;
+}
+
+TeamShape team_shape(const Attention& step, const Tuning& tuning) {
+  constexpr uint32_t kPartBlocks = 4;  // past it, the sums outgrow a thread's registers
+  constexpr uint32_t kTeamQueries = 16;
+  const uint32_t blocks = steps::cached_size(step) / 32;
+  const uint32_t parts = std::bit_ceil(divide_up(blocks, kPartBlocks));
+  const uint32_t group = std::max(tuning.paired_matmul.group, parts * kTeam);
+  return {group, {parts, divide_up(blocks, parts)}, group / kTeam / parts * kTeamQueries, parts == 1 ? 168U : 255U};
+}
+
+}  // namespace clove::opencl

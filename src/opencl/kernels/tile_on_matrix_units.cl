@@ -1,0 +1,43 @@
+// A tile of decode attention on matrix units. The queries of a team are the group's heads, and a slice is a run.
+#include "team_attention.cl"
+#include "tile.cl"
+
+typedef Team Walk;
+
+INLINE uint slice_index(void) { return thread_index() / 32 / PARTS; }
+
+INLINE Place thread_place(bool of_keys) {
+  const Place place = {slice_index() * RUN_POSITIONS + patch_position(of_keys),
+                       8 * first_block_of_part() + patch_quad(of_keys)};
+  return place;
+}
+
+INLINE void start_walk(Attention step, Walk* team, local DecodeScratch* scratch) {
+  start_team(team);
+  local const float4* query = scratch->heads[min(team_row(), GROUP_HEADS - 1u)] + thread_place(true).quad;
+  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) team->queries[b][0] = query_terms(query[8 * b], query[8 * b + 1]);
+}
+
+INLINE void score_tile(Attention step, const Patch* keys, Walk* team, local DecodeScratch* scratch) {
+  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) score_block(step, b, keys + b, team);
+}
+
+STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Patch* values, Walk* team,
+                      local DecodeScratch* scratch) {
+  float4 scores[2];
+  gather_scores(team, turn, scratch->shared.work, scores);
+  const uint4 weights =
+      weigh_scores(step, 0, scores, start + slice_index() * RUN_POSITIONS, span.first, span.end, team);
+  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) weigh_block(step, b, values + b, &weights, team);
+}
+
+INLINE void end_walk(Attention step, const Walk* team, local DecodeScratch* scratch) {
+  const float2 softmax = (float2)(team->top[0], sum_of_query(team->total[0]));
+  if (team_row() < GROUP_HEADS && thread_index() % 4 == 0 && first_block_of_part() == 0)
+    scratch->softmaxes[team_row()][slice_index()] = softmax;
+  UNROLLED for (uint i = 0; i < 2 * PART_BLOCKS; ++i) {
+    const uint h = sums_column(i % 2);
+    if (h < GROUP_HEADS)
+      scratch->shared.sums[h][slice_index()][thread_place(false).quad + i / 2 * 8] = team->sums[i / 2][i % 2];
+  }
+}

@@ -1,0 +1,40 @@
+#include "steps/steps.h"
+
+#include <algorithm>
+
+namespace clove::steps {
+
+bool Step::reads_plain(Value value) const {
+  if (const auto* attention = std::get_if<Attention>(&operation)) return attention->input == value;
+  if (const auto* residual = std::get_if<Residual>(&operation)) {
+    return residual->output == value || std::ranges::count(residual->terms, value, &Residual::Term::value) > 0;
+  }
+  const auto* projection = std::get_if<Projection>(&operation);
+  return projection != nullptr && ((projection->routing && projection->routing->scores == value) ||
+                                   (projection->second && projection->second->value == value) ||
+                                   (projection->adds_to_output && projection->output == value));
+}
+
+std::vector<Value> Model::carried_values() const {
+  std::vector<Value> carried;
+  for (Value value = 0; value < widths.size(); ++value) {
+    size_t index = tail;
+    const auto reads = [&](const Step& step) {
+      const auto* projection = std::get_if<Projection>(&step.operation);
+      return step.reads_plain(value) || (projection != nullptr && projection->input == value);
+    };
+    while (index < steps.size() && !reads(steps[index]) && steps[index].output() != value) ++index;
+    if (index < steps.size() ? reads(steps[index]) : value == steps.back().output()) carried.push_back(value);
+  }
+  return carried;
+}
+
+uint32_t Model::widest_window() const {
+  uint32_t widest = 0;
+  for (const Step& step : steps) {
+    if (const auto* attention = std::get_if<Attention>(&step.operation)) widest = std::max(widest, attention->window);
+  }
+  return widest;
+}
+
+}  // namespace clove::steps
