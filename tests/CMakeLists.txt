@@ -11,6 +11,7 @@ function(clove_test name)
   target_compile_options(test_${name} PRIVATE -O1)  # builds twice as fast
   if(NOT TEST_SHARDS)
     add_test(NAME ${name} COMMAND test_${name})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT POCL_WORK_GROUP_SPECIALIZATION=0)  # or PoCL compiles twice
     return()
   endif()
   foreach(part RANGE 1 ${TEST_SHARDS})

@@ -27,8 +27,8 @@ uint32_t largest_divisor(uint32_t number, uint32_t limit) {
 size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t heads) {
   const uint32_t quads = padded_size(step) / 4;
   const uint32_t states = heads * shape.tile_positions / shape.slice_positions;
-  const uint32_t shared = std::max({states * quads, shape.work_vectors(heads), shape.group * 9 / 8});
-  return size_t{kVectorBytes} * ((heads + 2) * quads + states + shared + shape.group / 4 + 1);
+  const uint32_t shared = std::max({states * quads, shape.work_vectors(heads), heads * quads + shape.group * 9 / 8});
+  return size_t{kVectorBytes} * (2 * quads + states + shared + shape.group / 4 + 4);
 }
 
 }  // namespace
@@ -52,7 +52,9 @@ uint32_t DecodeShape::splits(uint32_t position) const {
 
 uint32_t DecodeShape::work_vectors(uint32_t group_heads) const {
   if (on_matrix_units) return parts.count > 1 ? 4 * group : 1;
-  return group_heads * (group + 1) + divide_up(9 * group_heads * tile_positions / slice_positions, 4U);
+  const uint32_t query_quads = 8 * group / tile_positions;
+  return group_heads * (query_quads + group / 2 + 1) +
+         divide_up(9 * group_heads * tile_positions / slice_positions, 4U);
 }
 
 DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, const Tuning& tuning) {
@@ -60,7 +62,10 @@ DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, co
   const uint32_t blocks = padded_size(step) / 32;
   DecodeShape shape = {
       .on_matrix_units = profile.capabilities.matrix_units, .slice_positions = 8, .window = step.window};
-  shape.group = group_for_heads(step, sizes.group, profile, tuning);
+  // Without matrix units, small groups leave local memory for more heads.
+  const uint32_t largest =
+      shape.on_matrix_units ? sizes.group : std::min(sizes.group, std::max(padded_size(step), 128U));
+  shape.group = group_for_heads(step, largest, profile, tuning);
   if (shape.on_matrix_units) {
     shape.parts.count = std::clamp(blocks / sizes.part_blocks, 1U, shape.group / kTeam);
     shape.parts.blocks = blocks / shape.parts.count;
@@ -74,7 +79,7 @@ DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, co
   while (fitting > 1 && local_bytes(step, shape, fitting) > profile.local_memory) --fitting;
   shape.heads = largest_divisor(sharing, fitting);
   shape.unsplit_heads = largest_divisor(sharing, std::min(fitting, sizes.unsplit_heads));
-  shape.unsplit_tiles = std::max(sizes.unsplit_positions / shape.tile_positions, 1U);
+  shape.unsplit_tiles = std::max(sizes.unsplit_values / padded_size(step) / shape.tile_positions, 1U);
 
   const uint32_t unit_groups = std::max(sizes.unit_threads / shape.group, 1U);
   shape.registers = std::max(kUnitRegisters / (unit_groups * shape.group), 128U);
@@ -92,7 +97,7 @@ TeamShape team_shape(const Attention& step, const Tuning& tuning) {
   const uint32_t blocks = steps::cached_size(step) / 32;
   const uint32_t parts = std::bit_ceil(divide_up(blocks, kPartBlocks));
   const uint32_t group = std::max(tuning.paired_matmul.group, parts * kTeam);
-  return {group, {parts, divide_up(blocks, parts)}, group / kTeam / parts * kTeamQueries, parts == 1 ? 168U : 255U};
+  return {group, {parts, divide_up(blocks, parts)}, group / kTeam / parts * kTeamQueries};
 }
 
 }  // namespace clove::opencl

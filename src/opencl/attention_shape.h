@@ -48,7 +48,6 @@ struct TeamShape {
   uint32_t group = 0;
   HeadParts parts;
   uint32_t columns = 0;  // of a group
-  uint32_t registers = 0;
 };
 
 TeamShape team_shape(const steps::Attention& step, const Tuning& tuning);

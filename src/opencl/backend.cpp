@@ -64,7 +64,7 @@ class OpenClBackend final : public steps::Backend {
         carried_(model.carried_values()),
         log_(options.log),
         device_(options.profile, options.times_steps),
-        tuning_(options.tuning.value_or(default_tuning(options.profile))),
+        tuning_(limit_groups(options.tuning.value_or(default_tuning(options.profile)), options.profile.largest_group)),
         capacity_(settle(model, options.capacity, options.profile, tuning_)),
         programs_(device_, options.cache_folder, options.log),
         arena_(device_),

@@ -162,11 +162,8 @@ Launch Lowering::attention_in_floats(size_t index, const Attention& step) const 
 Launch Lowering::attention_by_teams(size_t index, const Attention& step) const {
   const TeamShape shape = team_shape(step, on_.tuning);
   ProgramSpec program("attend_on_matrix_units", shape.group);
-  program.registers = shape.registers;
   define_parts(program, shape.parts, 2);
-  program.define("MATRIX_UNITS", true)
-      .define("STAGED", shape.parts.count == 1)
-      .define("RUN_VECTORS", 2 * steps::position_bytes(step) / step.kv_heads);
+  program.define("MATRIX_UNITS", true);
   Launch launch = attention_launch(index, step, program);
   launch.grid = [shape, heads = step.heads](const BatchShape& batch) {
     return Grid{heads, divide_up(batch.columns, shape.columns), 1};

@@ -15,7 +15,7 @@ constexpr Tuning kDiscreteGpu = {
     .unit_vectors = 4096,
     .matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
     .paired_matmul = {.group = 256, .group_columns = 64, .thread_columns = 8, .unit_threads = 224, .stages = 2},
-    .attention = {.group = 256, .heads = 8, .unsplit_heads = 1, .unsplit_positions = 512, .unit_threads = 512},
+    .attention = {.group = 256, .heads = 8, .unsplit_heads = 1, .unsplit_values = 65536, .unit_threads = 512},
     .micro_batch = 512,
     .decode_flush = 4096,
     .prefill_flush = 4096,
@@ -27,7 +27,7 @@ constexpr MatmulTuning kPairedOnMatrixUnits = {
     .group = 128, .group_columns = 64, .thread_columns = 16, .unit_threads = 224, .stages = 2, .registers = 255};
 
 constexpr AttentionTuning kAttentionOnMatrixUnits = {
-    .group = 256, .heads = 8, .unsplit_heads = 1, .unsplit_positions = 512, .unit_threads = 512, .part_blocks = 2};
+    .group = 512, .heads = 8, .unsplit_heads = 1, .unsplit_values = 65536, .unit_threads = 512, .part_blocks = 2};
 
 // From this size on, a GPU needs wider batches to fill it, and is quick enough to finish them soon.
 constexpr uint32_t kLargeGpuUnits = 64;
@@ -54,7 +54,7 @@ constexpr Tuning kCpu = {
     .unit_vectors = 1,
     .matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .paired_matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
-    .attention = {.group = 64, .heads = 4, .unsplit_heads = 4, .unsplit_positions = 512, .unit_threads = 64},
+    .attention = {.group = 64, .heads = 4, .unsplit_heads = 4, .unsplit_values = 65536, .unit_threads = 64},
     .looks_up_on_host = true,
     .micro_batch = 128,
     .decode_flush = 4096,

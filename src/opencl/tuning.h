@@ -20,11 +20,11 @@ struct MatmulTuning {
 // Of decode attention. The first three are upper limits.
 struct AttentionTuning {
   uint32_t group = 0;
-  uint32_t heads = 0;          // that share one read of the cache
-  uint32_t unsplit_heads = 0;  // the same for a shallow cache
-  uint32_t unsplit_positions = 0;
-  uint32_t unit_threads = 0;  // that the splits give each compute unit
-  uint32_t part_blocks = 0;   // of a head, for a team on matrix units
+  uint32_t heads = 0;           // that share one read of the cache
+  uint32_t unsplit_heads = 0;   // the same for a shallow cache
+  uint32_t unsplit_values = 0;  // of one head's keys, up to which a cache is shallow
+  uint32_t unit_threads = 0;    // that the splits give each compute unit
+  uint32_t part_blocks = 0;     // of a head, for a team on matrix units
 };
 
 struct Tuning {

@@ -106,9 +106,10 @@ class Commands(unittest.TestCase):
         self.assertEqual(down["launches"], 6)
         self.assertGreater(down["gb_per_s"], 0)
 
-    def test_bench_keeps_a_file_name_from_becoming_a_formula(self):
-        (row,) = csv.DictReader(self.call("bench", "-p", 0, "-n", 1, "-r", 1, "-o", "csv").stdout.splitlines())
-        self.assertEqual(row["model_filename"], "'=tiny.gguf")
+    def test_bench_lists_cache_types_and_keeps_a_file_name_from_becoming_a_formula(self):
+        table = self.call("bench", "-p", 0, "-n", 1, "-r", 1, "-ctk", "f16,q4_0", "-o", "csv").stdout
+        rows = [(row["model_filename"], row["type_k"]) for row in csv.DictReader(table.splitlines())]
+        self.assertEqual(rows, [("'=tiny.gguf", "f16"), ("'=tiny.gguf", "q4_0")])
 
     def test_a_bad_model_gets_one_line(self):
         whole = self.model.read_bytes()
@@ -127,6 +128,7 @@ class Commands(unittest.TestCase):
         self.assert_refused("raise --max-buffer", "run", "-p", "hello", "--max-buffer", "4K")
         self.assert_refused("too few for one chunk", "perplexity", "-f", self.write("short.txt", b"hello"))
         self.assert_refused("--top-p", "run", "-p", "hello", "--top-p", 2, status=2)
+        self.assert_refused("-ctv 'q5_1' is not a cache type", "bench", "-ctv", "f16,q5_1", status=2)
         self.assert_refused("one prompt", "run", status=2)
 
     def test_no_driver_gets_one_line(self):

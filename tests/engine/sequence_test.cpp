@@ -70,15 +70,22 @@ TEST_F(Sequences, TheTokenQueuedAheadOfAStopLeavesNoTrace) {
 }
 
 TEST_F(Sequences, AFullContextEndsTheReplyAndALongerPromptIsRefused) {
-  for (const uint32_t room : {1, 0}) {
-    Sequence sequence(*loaded);
-    EXPECT_EQ(generate(sequence, prompt(kContext - room), 10).size(), room + 1);
-    EXPECT_EQ(stop, Stop::context_full);
+  TinyModel same;
+  engine::Engine quantized(
+      same.open(),
+      {.capacity = loaded->backend().capacity(), .cache_formats = {gguf::Format::q8_0, gguf::Format::q4_0}}, 0,
+      ignore_progress);
+  for (engine::Engine* engine : {loaded.get(), &quantized}) {
+    for (const uint32_t room : {1, 0}) {
+      Sequence sequence(*engine);
+      EXPECT_EQ(generate(sequence, prompt(kContext - room), 10).size(), room + 1);
+      EXPECT_EQ(stop, Stop::context_full);
+    }
+    Sequence sequence(*engine);
+    EXPECT_THAT(error_of([&] { return generate(sequence, prompt(kContext + 1), 10); }),
+                testing::HasSubstr("601 tokens do not fit the context of 600"));
+    EXPECT_EQ(sequence.size(), 0);
   }
-  Sequence sequence(*loaded);
-  EXPECT_THAT(error_of([&] { return generate(sequence, prompt(kContext + 1), 10); }),
-              testing::HasSubstr("601 tokens do not fit the context of 600"));
-  EXPECT_EQ(sequence.size(), 0);
 }
 
 TEST_F(Sequences, ALongPromptShowsProgressAndCanBeCancelled) {

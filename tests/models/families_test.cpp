@@ -108,6 +108,43 @@ TEST(Experts, NamesImpossibleCounts) {
   }
 }
 
+TEST(Gemma4, TheTailTakesTheLayersThatOnlyShareACache) {
+  TinyModel tiny("gemma4");
+  tiny.add_gemma4_parts(8);
+  tiny.set("attention.sliding_window_pattern", true);
+  tiny.set("attention.shared_kv_layers", 1U);
+  const steps::Model model = models::build_model(tiny.open());
+  EXPECT_THAT(step_names(model, model.tail - 1, model.tail + 1), testing::ElementsAre("window", "output"));
+  EXPECT_EQ(std::get<steps::Attention>(model.steps[model.tail + 9].operation).cache_of, model.tail - 1);
+  std::vector<uint32_t> widths;
+  for (const steps::Value value : model.carried_values()) widths.push_back(model.widths[value]);
+  EXPECT_THAT(widths, testing::ElementsAre(64, 64, 64));  // the stream, the per-layer inputs and the heads
+}
+
+TEST(Gemma4, NamesWhatCannotBe) {
+  for (const auto& [key, value, cause] : {std::tuple("attention.shared_kv_layers", 1, "layer 1 has no earlier layer"),
+                                          {"attention.shared_kv_layers", 3, "layer 0 has no earlier layer"},
+                                          {"attention.sliding_window", 0, "sliding_window is 0"},
+                                          {"embedding_length_per_layer_input", 40, "inputs of width 40"}}) {
+    TinyModel tiny("gemma4");
+    tiny.add_gemma4_parts(8);
+    tiny.set(key, value);
+    EXPECT_THAT(error_of_building(tiny), HasSubstr(cause));
+  }
+}
+
+TEST(GptOss, EverySecondLayerHasAWindow) {
+  TinyModel tiny("gpt-oss");
+  add_experts(tiny);
+  tiny.set("attention.sliding_window", 128U);
+  tiny.set_in_layers("ffn_norm", {});
+  tiny.set_in_layers("post_attention_norm", {64});
+  tiny.set_in_layers("attn_sinks", {2});
+  const steps::Model model = models::build_model(tiny.open());
+  EXPECT_EQ(std::get<steps::Attention>(model.steps[2].operation).window, 128);
+  EXPECT_EQ(std::get<steps::Attention>(model.steps[8].operation).window, 0);
+}
+
 TEST(Families, NamesAMissingTensor) {
   TinyModel tiny("qwen3");
   EXPECT_THAT(error_of_building(tiny), HasSubstr("lacks the tensor blk.0.attn_q_norm.weight"));

@@ -9,8 +9,15 @@ using gguf::Format;
 using steps::Attention;
 using steps::Role;
 
-// A small key may still round the other way than the reference's. Matrix units take all their terms in f16.
-double cache_noise() { return test_options().profile.capabilities.matrix_units ? 1e-3 : 1e-4; }
+constexpr float kDeviation = 1.3F;  // of the inputs
+
+// A small key may still round the other way than the reference's. Matrix units take weights and queries in f16, and
+// other devices meet quantized keys with int8 queries when they decode. A query's error grows with the scores.
+double noise_of(const Attention& step, Role role) {
+  const double scores = kDeviation * kDeviation * step.score_scale * std::sqrt(step.head_size);
+  if (test_options().profile.capabilities.matrix_units) return kHalfNoise * (1 + scores);
+  return role == Role::decode && gguf::is_quantized(step.formats.keys) ? kInt8Noise * scores : 1e-4;
+}
 
 Attention attention(uint32_t heads, uint32_t kv_heads, uint32_t size, uint32_t turned, bool across_halves = false) {
   Attention step = {.heads = heads, .kv_heads = kv_heads, .head_size = size};
@@ -41,7 +48,6 @@ opencl::BackendOptions with_context(uint32_t context, uint32_t sequences = 1) {
   opencl::BackendOptions options = test_options();
   options.capacity.context = context;
   options.capacity.sequences = sequences;
-  if (!options.tuning) options.tuning = opencl::default_tuning(options.profile);
   return options;
 }
 
@@ -50,7 +56,7 @@ struct Attending : testing::Test {
     const uint32_t width = step.input_heads() * step.head_size;
     std::vector<float> inputs;
     while (inputs.size() < size_t{tokens} * width) {
-      const std::vector<float> input = random.vector(width, 0, 1.3F);
+      const std::vector<float> input = random.vector(width, 0, kDeviation);
       if (!rounds_by_chance(step, input, inputs.size() / width))
         inputs.insert(inputs.end(), input.begin(), input.end());
     }
@@ -60,14 +66,14 @@ struct Attending : testing::Test {
   }
 
   // A prompt in uneven batches over several pages, and then generated tokens.
-  void expect_prompt_and_reply(const Attention& step, uint32_t prompt, uint32_t unsplit_positions = 512) {
+  void expect_prompt_and_reply(const Attention& step, uint32_t prompt, uint32_t unsplit_values = 65536) {
     const std::vector<steps::Column> columns = consecutive(prompt + 5);
     opencl::BackendOptions options = with_context(columns.size());
-    options.tuning->attention.unsplit_positions = unsplit_positions;
+    options.tuning->attention.unsplit_values = unsplit_values;
     Rig rig(model_of(step, columns.size()), options);
     const auto first = std::span(columns).first(prompt);
-    EXPECT_TRUE(is_close(rig.run(Role::prefill, first, 77), rig.expected(first), cache_noise()));
-    EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).subspan(prompt), cache_noise()));
+    EXPECT_TRUE(is_close(rig.run(Role::prefill, first, 77), rig.expected(first), noise_of(step, Role::prefill)));
+    EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).subspan(prompt), noise_of(step, Role::decode)));
   }
 
   RandomWeights random;
@@ -139,8 +145,8 @@ TEST_F(Attending, AStepReadsTheCacheOfAnother) {
   model.tail = 2;
   Rig rig(model);
   const std::vector<steps::Column> columns = consecutive(100);
-  EXPECT_TRUE(rig.agrees(Role::prefill, std::span(columns).first(97), 2 * cache_noise()));
-  EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).last(3), 2 * cache_noise()));
+  EXPECT_TRUE(rig.agrees(Role::prefill, std::span(columns).first(97), 2 * noise_of(step, Role::prefill)));
+  EXPECT_TRUE(rig.agrees(Role::decode, std::span(columns).last(3), 2 * noise_of(step, Role::decode)));
 }
 
 TEST_F(Attending, EncodesForTheNextProjection) {
@@ -157,9 +163,10 @@ TEST_F(Attending, EncodesForTheNextProjection) {
 TEST_F(Attending, SplitsMerge) {
   opencl::BackendOptions options = with_context(200);
   options.tuning = opencl::limit_groups(*options.tuning, 32);
-  options.tuning->attention.unsplit_positions = 1;
-  Rig rig(model_of(attention(2, 1, 32, 32), 80), options);
-  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(80), cache_noise()));
+  options.tuning->attention.unsplit_values = 1;
+  const Attention step = attention(2, 1, 32, 32);
+  Rig rig(model_of(step, 80), options);
+  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(80), noise_of(step, Role::decode)));
 }
 
 // Deep enough to be split on any device, beside a shallow sequence whose splits are then mostly empty.
@@ -173,13 +180,13 @@ TEST_F(Attending, AColumnsBitsDependOnNeitherItsBatchNorTheBuffers) {
   opencl::BackendOptions options = with_context(kDeep + 2, 2);
   options.profile.compute_units = 2;
   Rig whole(model, options);
-  options.profile.largest_buffer = 64 << 10;
+  options.profile.largest_buffer = 96 << 10;
   Rig split(model, options);
-  EXPECT_TRUE(split.agrees(Role::prefill, consecutive(kDeep), cache_noise()));
+  EXPECT_TRUE(split.agrees(Role::prefill, consecutive(kDeep), noise_of(step, Role::prefill)));
   whole.run(Role::prefill, consecutive(kDeep), split.backend().capacity().micro_batch);
 
   const Rows together = split.run(Role::decode, batch);
-  EXPECT_TRUE(is_close(together, split.expected(batch), cache_noise()));
+  EXPECT_TRUE(is_close(together, split.expected(batch), noise_of(step, Role::decode)));
   EXPECT_EQ(whole.run(Role::decode, batch, 1), together);
 }
 
@@ -190,9 +197,9 @@ TEST_F(Attending, RopeIsExactAtAnyDepth) {
   const steps::Model model = model_of(step, 16);
   for (const uint32_t position : {2049, 48000, 131071}) {
     Rig rig(model, with_context(131072));
-    EXPECT_TRUE(rig.agrees(Role::decode, consecutive(16), cache_noise()));
+    EXPECT_TRUE(rig.agrees(Role::decode, consecutive(16), noise_of(step, Role::decode)));
     for (uint32_t unused = 16; unused < position; ++unused) rig.reference_cache(1)[unused].resize(64);
-    EXPECT_TRUE(rig.agrees(Role::decode, consecutive(1, position), cache_noise())) << position;
+    EXPECT_TRUE(rig.agrees(Role::decode, consecutive(1, position), noise_of(step, Role::decode))) << position;
   }
 }
 
@@ -203,7 +210,7 @@ TEST_F(Attending, ReachesADepthOf131072) {
   Attention step = attention(2, 1, 32, 0);
   step.formats = {Format::q4_0, Format::q8_0};
   Rig rig(model_of(step, kPrompt), with_context(131072));
-  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kPrompt), cache_noise()));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kPrompt), noise_of(step, Role::prefill)));
   std::mt19937 choices;
   steps::reference::Cache& cache = rig.reference_cache(1);
   for (uint32_t index = 3; index < kPages - 1; ++index) {
@@ -212,20 +219,21 @@ TEST_F(Attending, ReachesADepthOf131072) {
     for (uint32_t i = 0; i < steps::kPagePositions; ++i)
       cache[index * steps::kPagePositions + i] = cache[copied * steps::kPagePositions + i];
   }
-  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(20, 131072 - 64), cache_noise()));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(20, 131072 - 64), noise_of(step, Role::prefill)));
   const std::vector<steps::Column> last = consecutive(44, 131072 - 44);
-  EXPECT_TRUE(rig.agrees(Role::decode, last, cache_noise()));
+  EXPECT_TRUE(rig.agrees(Role::decode, last, noise_of(step, Role::decode)));
 }
 
 TEST_F(Attending, WhatLayPastATruncatedEndLeavesNoTrace) {
   std::vector<float> inputs = random.vector(size_t{60} * 96);
   std::fill(inputs.begin() + 30 * 96, inputs.end(), 1e6F);
   steps::Model model = model_reading(random.table(inputs, 96));
-  append(model, attention(1, 1, 32, 32), 32);
+  const Attention step = attention(1, 1, 32, 32);
+  append(model, step, 32);
   Rig rig(model);
   rig.run(Role::prefill, consecutive(60));
-  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(21), cache_noise()));
-  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(1, 21), cache_noise()));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(21), noise_of(step, Role::prefill)));
+  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(1, 21), noise_of(step, Role::decode)));
 }
 
 }  // namespace

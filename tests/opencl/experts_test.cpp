@@ -82,7 +82,18 @@ TEST_F(Experts, SixtyWeighedAgainstAll) {
 
 TEST_F(Experts, MostOf256GetFewTokensOrNone) { expect_both_skeletons(model_of({.experts = 256, .used = 8})); }
 
-TEST_F(Experts, AllAreActive) { expect_both_skeletons(model_of({.experts = 5, .used = 5})); }
+// The biases reach past both clamps.
+TEST_F(Experts, AllAreActiveBiasedScaledAndClamped) {
+  steps::Model model = model_of({.experts = 5, .used = 5});
+  const std::vector<float> scales = random.vector(5, 1, 0.3F);
+  for (const size_t index : {2, 3}) {
+    auto& step = std::get<Projection>(model.steps[index].operation);
+    step.routing->scales = scales;
+    if (step.pairs_parts()) step.combine = steps::Combine::clamped_swiglu;
+    for (steps::Linear& part : step.parts) part.bias = random.vector(size_t{5} * part.weights.rows, 0, 6);
+  }
+  expect_both_skeletons(model);
+}
 
 TEST_F(Experts, ASharedOne) {
   expect_both_skeletons(model_of({.experts = 1, .used = 1, .weighing = Weighing::sigmoid}));

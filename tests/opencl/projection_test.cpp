@@ -106,6 +106,25 @@ TEST_F(Projections, OneStepJoinsThreeFormats) {
   expect_both_skeletons(model, kInt8Noise);
 }
 
+TEST_F(Projections, AGateTakesAStretchAndItsResultIsCapped) {
+  steps::Model model = reading_exact(64);
+  model.widths.push_back(160);
+  model.steps.insert(model.steps.begin() + 1,
+                     {"second", steps::Embedding{random.matrix(Format::q8_0, kColumns, 160), 1, 12}});
+  model.widths.push_back(64);
+  model.steps.push_back({"gate", Projection{.parts = {{random.matrix(Format::q4_0, 64, 64)}},
+                                            .combine = Combine::geglu,
+                                            .second = {{1, 96}},
+                                            .soft_cap = 1.5F,
+                                            .output = 2}});
+  model.tail = model.steps.size();
+  for (const bool on_host : {false, true}) {
+    opencl::BackendOptions options = test_options();
+    options.tuning->looks_up_on_host = on_host;
+    expect_both_skeletons(model, 2 * kFloatNoise, options);
+  }
+}
+
 TEST_F(Projections, StepsEncodeForTheNextOne) {
   expect_both_skeletons(feed_forward(reading_random(256), Format::q4_0, Format::q5_k, Format::q8_0), 2 * kInt8Noise);
 }
@@ -139,6 +158,7 @@ TEST_F(Projections, ManyUnitsWithGroupsOf64ShareFewTiles) {
   options.profile.is_gpu = true;
   options.profile.compute_units = 100;
   options.profile.largest_group = 64;
+  options.tuning.reset();
   steps::Model model = reading_exact(704);
   append(model, Projection{.parts = {{random.matrix(Format::q4_0, 129, 704)}}}, 129);
   expect_both_skeletons(model, kFloatNoise, options);

@@ -40,9 +40,9 @@ opencl::BackendOptions test_options() {
   }
   if (setting("CLOVE_TEST_VERBOSE", "") == "1")
     options.log = [](LogLevel, std::string_view line) { fmt::print("{}\n", line); };
+  options.profile.capabilities.matrix_units |= has_matrix_stand_ins();
+  options.tuning = opencl::default_tuning(options.profile);
   if (has_matrix_stand_ins()) {
-    options.profile.capabilities.matrix_units = true;
-    options.tuning = opencl::default_tuning(options.profile);
     options.tuning->matmul = options.tuning->paired_matmul = {
         .group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile
   }

@@ -19,6 +19,7 @@ using Rows = std::vector<steps::reference::Vector>;
 
 // Errors as a share of the expected values' root mean square.
 inline constexpr double kFloatNoise = 2e-6;   // f32 sums of a few thousand terms
+inline constexpr double kHalfNoise = 3e-4;    // one rounding to 11 bits
 inline constexpr double kInt8Noise = 8e-3;    // steps of 1/127 of a block's largest value
 inline constexpr double kBfloatNoise = 5e-3;  // activations, scales, offsets and weights, each rounded to 8 bits
 

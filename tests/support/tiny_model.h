@@ -42,13 +42,27 @@ class TinyModel {
     for (const int layer : {0, 1}) shapes[fmt::format("blk.{}.{}.weight", layer, name)] = shape;
   }
 
+  // Makes a "gemma4" model whole: a layer with a window, then one without. It has per-layer inputs.
+  void add_gemma4_parts(uint32_t window) {
+    set("attention.sliding_window", window);
+    set("attention.sliding_window_pattern", std::vector{true, false});
+    set("embedding_length_per_layer_input", 32U);
+    shapes["per_layer_token_embd.weight"] = {kWidth, kVocabulary};
+    shapes["per_layer_model_proj.weight"] = {kWidth, kWidth};
+    shapes["per_layer_proj_norm.weight"] = {32};
+    for (const char* name : {"attn_q_norm", "attn_k_norm"}) set_in_layers(name, {32});
+    for (const char* name : {"post_attention_norm", "post_ffw_norm", "post_norm"}) set_in_layers(name, {kWidth});
+    set_in_layers("inp_gate", {kWidth, 32});
+    set_in_layers("proj", {32, kWidth});
+  }
+
   // Once.
   const gguf::File& open() {
     for (const auto& [name, shape] : shapes) {
       if (shape.empty()) continue;
       const uint32_t rows = std::accumulate(shape.begin() + 1, shape.end(), 1U, std::multiplies());
       const steps::Matrix matrix = shape.size() == 1 ? random_.table(random_.vector(shape[0], 1, 0.5F), shape[0])
-                                                     : random_.matrix(gguf::Format::q8_0, rows, shape[0], 2);
+                                                     : random_.matrix(format, rows, shape[0], 2);
       writer_.add_tensor(name, matrix.format, shape, std::vector(matrix.data.begin(), matrix.data.end()));
     }
     writer_.write(folder_ / "model.gguf");
@@ -56,6 +70,7 @@ class TinyModel {
   }
 
   std::map<std::string, std::vector<uint64_t>> shapes;
+  gguf::Format format = gguf::Format::q8_0;  // of the matrices
 
  private:
   std::string family_;

@@ -1,18 +1,18 @@
 // Decode attention: a work-group takes one split of one column, for GROUP_HEADS query heads that share a KV head.
 //
 // Patches go straight to registers, and each side's loads are issued as soon as its last ones are used. The column's
-// own key and value are prepared here, by the first split, and never read back from the cache.
+// own key and value are prepared here, by the last split, and never read back from the cache.
 #include "tile.cl"
 #if TILE_ON_MATRIX_UNITS
 #include "tile_on_matrix_units.cl"
 #else
-#include "tile_by_floats.cl"
+#include "tile_by_dots.cl"
 #endif
 
 // A thread's way through one side of the cache.
 typedef struct {
   uint page;  // of the next tile, looked up ahead
-  Patch patches[PART_BLOCKS];
+  Patch patches[SIDE_PATCHES];
 } Reader;
 
 INLINE void look_up(Sources sources, Column column, bool of_keys, uint start, Reader* reader) {
@@ -22,49 +22,71 @@ INLINE void look_up(Sources sources, Column column, bool of_keys, uint start, Re
 // A patch that the column does not see is left as it was.
 INLINE void read_tile(Attention step, Sources sources, Column column, Span span, uint kv_head, bool of_keys, uint start,
                       uint stride, Reader* reader) {
-  const Place place = thread_place(of_keys);
-  const uint position = start + place.position;
+  const uint position = start + thread_place(of_keys).position;
   global const uint4* side = run_of(step, sources, reader->page, position, kv_head) + side_at(step, of_keys);
   look_up(sources, column, of_keys, start + stride, reader);
-  if (position >= span.end || position + 8 <= span.first) return;
-  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) {
-    const uint quad = place.quad + 8 * b;
-    if (padded_quads(step) == state_quads(step) || quad < state_quads(step))
-      stream_patch(side_of(step, of_keys), side, position, quad, reader->patches + b);
-  }
+  if (position < span.end && position + 8 > span.first) load_patches(step, of_keys, side, position, reader->patches);
 }
 
 INLINE void start_reader(Sources sources, Column column, bool of_keys, uint start, Reader* reader) {
   look_up(sources, column, of_keys, start, reader);
-  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) clear_patch(reader->patches + b);
+  UNROLLED for (uint b = 0; b < SIDE_PATCHES; ++b) clear_patch(reader->patches + b);
 }
 
-// Fills the first `rows` of scratch->heads.
-STAGE void prepare_heads(Attention step, Sources sources, Column column, uint index, uint first_head, uint rows,
-                         bool stores, local DecodeScratch* scratch) {
-  const uint key_head = step.heads + kv_head_of(step, first_head);
+// Of the heads that a group prepares: its queries, and if it takes the column's own position, the key and the value.
+typedef struct {
+  uint column;  // within the batch
+  uint first_head;
+  uint rows;
+  RawQuad next;
+  uint4 turns;
+} Heads;
+
+INLINE uint head_of_row(Attention step, const Heads* heads, uint wanted) {
+  const uint row = min(wanted, heads->rows - 1);
+  const uint key_head = step.heads + kv_head_of(step, heads->first_head);
+  return row < GROUP_HEADS ? heads->first_head + row : row == GROUP_HEADS ? key_head : key_head + step.kv_heads;
+}
+
+INLINE void load_heads(Attention step, Sources sources, uint first_row, Heads* heads) {
+  heads->next = load_quad(step, sources, heads->column,
+                          head_of_row(step, heads, first_row + thread_index() / padded_quads(step)));
+}
+
+// Fills the queries and scratch->own, each round's loads being issued a round ahead.
+STAGE void prepare_heads(Attention step, Sources sources, Column column, bool stores, Heads* heads,
+                         local DecodeScratch* scratch) {
+  const uint round_rows = GROUP_SIZE / padded_quads(step);
   const uint page = page_of(sources, column.sequence, column.position);
-  ROLLED for (uint done = 0; done < rows * padded_quads(step); done += GROUP_SIZE) {
-    const uint wanted = (done + thread_index()) / padded_quads(step);
-    const uint row = min(wanted, rows - 1);
-    const uint head = row < GROUP_HEADS ? first_head + row : row == GROUP_HEADS ? key_head : key_head + step.kv_heads;
-    float4 x = prepare_quad(step, sources, index, column.position, head, &scratch->shared.preparing, &scratch->lanes);
-    if (joins_lanes(row >= GROUP_HEADS))
-      x = cache_quad(step, sources, column, page, head, x, stores && row == wanted, &scratch->lanes);
-    if (row == wanted) scratch->heads[row][thread_index() % padded_quads(step)] = x;
+  const float4 angles = angles_at(step, heads->turns, column.position);
+  ROLLED for (uint done = 0; done < (round_rows < GROUP_HEADS + 2 ? heads->rows : 1); done += round_rows) {
+    const uint row = done + thread_index() / padded_quads(step);
+    const uint head = head_of_row(step, heads, row);
+    const RawQuad raw = heads->next;
+    if (round_rows < GROUP_HEADS + 2) load_heads(step, sources, done + round_rows, heads);
+    float4 x = prepare_quad(step, head, raw, angles, &scratch->shared.start.heads, &scratch->lanes);
+    if (joins_lanes(row >= GROUP_HEADS && row < heads->rows))
+      x = cache_quad(step, sources, column, page, head, x, stores && row < heads->rows, &scratch->lanes);
+    if (row < heads->rows)
+      (row < GROUP_HEADS ? query_of(scratch, row) : scratch->own[row - GROUP_HEADS])[own_quad(step)] = x;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Attention to the column's own position. It reduces over lanes.
-INLINE State own_state(Attention step, uint h, uint quad, local DecodeScratch* scratch) {
-  float score = 0;
-  UNROLLED for (uint i = 0; i < LARGEST_HEAD / 4; i += 8) {
-    if (i < state_quads(step))
-      score = dot_add(scratch->heads[h][i + lane_index()], scratch->heads[GROUP_HEADS][i + lane_index()], score);
+// Fills scratch->own_scores, with eight threads for each head.
+STAGE void score_own_key(Attention step, bool takes_own, local DecodeScratch* scratch) {
+  ROLLED for (uint done = 0; done < GROUP_HEADS; done += GROUP_SIZE / 8) {
+    const uint h = done + cluster_index();
+    const bool active = takes_own && h < GROUP_HEADS;
+    if (!joins_lanes(active)) continue;
+    float4 products = 0;
+    UNROLLED for (uint i = 0; i < LARGEST_HEAD / 4; i += 8) {
+      if (active && i < state_quads(step))
+        products = fma(query_of(scratch, h)[i + lane_index()], scratch->own[0][i + lane_index()], products);
+    }
+    const float score = cap_scores(step, (float4)lanes_sum(sum4(products), 8, &scratch->lanes)).x;
+    if (active && lane_index() == 0) scratch->own_scores[h] = score;
   }
-  score = cap_scores(step, (float4)lanes_sum(score, 8, &scratch->lanes)).x;
-  return make_state((float2)(score, 1), scratch->heads[GROUP_HEADS + 1][quad]);
 }
 
 // With `stores`, the column joins the cache. With `emits`, it has one split and the result is final; otherwise the
@@ -72,13 +94,17 @@ INLINE State own_state(Attention step, uint h, uint quad, local DecodeScratch* s
 STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources sources, global float4* split_states,
                                Output out, uint first_head, uint index, uint split, local DecodeScratch* scratch) {
   const Column column = sources.columns[index];
+  Heads heads = {index, first_head, GROUP_HEADS + (owns_cache(step) ? 2 : 0)};
+  heads.turns = load_turns(step, sources);
+  load_heads(step, sources, 0, &heads);
   const uint splits = emits ? 1 : split_count(step, column.position);
   const uint stride = splits * TILE_POSITIONS;
   const uint kv_head = kv_head_of(step, first_head);
   const Span span = {window_start(step, column.position), column.position + !owns_cache(step)};
   // A surplus split of a shallow column starts past the end, and comes out empty.
   const uint first_start = ((split < splits ? span.first : span.end) / TILE_POSITIONS + split) * TILE_POSITIONS;
-  const bool takes_own = owns_cache(step) && split == 0;
+  const bool takes_own = owns_cache(step) && (emits || split == splits - 1);
+  if (!takes_own) heads.rows = GROUP_HEADS;
 
   Reader keys, values;
   start_reader(sources, column, true, first_start, &keys);
@@ -87,8 +113,8 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
   read_tile(step, sources, column, span, kv_head, false, first_start, stride, &values);
   if (emits && step.has_sinks) fetch_ahead((global const float4*)sources.sinks + first_head / 4);
   const bool first_of_kv_head = first_head % (step.heads / step.kv_heads) == 0;
-  prepare_heads(step, sources, column, index, first_head, GROUP_HEADS + (takes_own ? 2 : 0), stores && first_of_kv_head,
-                scratch);
+  prepare_heads(step, sources, column, stores && first_of_kv_head, &heads, scratch);
+  if (owns_cache(step)) score_own_key(step, takes_own, scratch);
 
   Walk walk;
   start_walk(step, &walk, scratch);
@@ -109,10 +135,7 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
     const uint h = min(item / state_quads(step), GROUP_HEADS - 1u);
     const uint quad = item % state_quads(step);
     State state = merge_all(scratch->softmaxes[h], scratch->shared.sums[h][0] + quad, LARGEST_HEAD / 4, SLICES);
-    if (owns_cache(step)) {
-      const State own = own_state(step, h, quad, scratch);
-      if (takes_own) state = merge(state, own);
-    }
+    if (takes_own) state = merge(state, make_state((float2)(scratch->own_scores[h], 1), scratch->own[1][quad]));
     if (emits) {
       emit_state(step, sources.sinks, out, index, first_head + h, quad, state, active, &scratch->lanes);
     } else if (active) {

@@ -1,36 +1,24 @@
 // Prefill attention on matrix units: a work-group takes consecutive columns of one head through the runs that they
 // see, and each team 16 of them. store_cache has prepared the queries.
 //
-// With STAGED, a run is copied into local memory while the last one is used. Larger heads do not fit there, and have
-// few teams to share a run, which then read it themselves.
+// Patches go straight to registers. The teams that share a run meet in the L1 cache: passing runs through local
+// memory was no faster.
 #include "team_attention.cl"
 
 #define TEAM_QUERIES 16
 #define GROUP_QUERIES (GROUP_SIZE / 32 / PARTS * TEAM_QUERIES)
 
 typedef struct {
-  uint4 runs[2][STAGED ? RUN_VECTORS : 1];
   float4 exchange[PARTS > 1 ? 8 * GROUP_SIZE : 1];
   Lanes lanes;
 } TileScratch;
 
-INLINE void stage_run(global const uint4* run, local uint4* staged) {
-  UNROLLED for (uint done = 0; done < RUN_VECTORS; done += GROUP_SIZE) {
-    const uint i = done + thread_index();
-    if (done + GROUP_SIZE <= RUN_VECTORS || i < RUN_VECTORS) start_copy(staged + i, run + i);
-  }
-  end_copies();
-}
-
 // A block past the head's end repeats the last one. Its queries are zero, and its sums are dropped.
-INLINE void take_patch(Attention step, bool of_keys, global const uint4* run, local const uint4* staged, uint b,
-                       Patch* patch) {
+INLINE void take_patch(Attention step, bool of_keys, global const uint4* run, uint b, Patch* patch) {
   const uint block = PARTS * PART_BLOCKS == head_blocks(step) ? first_block_of_part() + b
                                                               : min(first_block_of_part() + b, head_blocks(step) - 1);
   const uint quad = 8 * block + patch_quad(of_keys);
-  if (STAGED)
-    load_staged_patch(side_of(step, of_keys), staged + side_at(step, of_keys), patch_position(of_keys), quad, patch);
-  if (!STAGED) load_patch(side_of(step, of_keys), run + side_at(step, of_keys), patch_position(of_keys), quad, patch);
+  load_patch(side_of(step, of_keys), false, run + side_at(step, of_keys), patch_position(of_keys), quad, patch);
 }
 
 STAGE void attend_tiles_stage(Attention step, Sources sources, global const float4* queries, uint columns, Output out,
@@ -40,9 +28,7 @@ STAGE void attend_tiles_stage(Attention step, Sources sources, global const floa
   const uint position_of_zero = last.position - last_column;
   const uint kv_head = kv_head_of(step, head);
   const uint first_start = window_start(step, position_of_zero + first_column) / RUN_POSITIONS * RUN_POSITIONS;
-  global const uint4* run = run_of(step, sources, page_of(sources, last.sequence, first_start), first_start, kv_head);
-  if (STAGED) stage_run(run, scratch->runs[0]);
-  uint next_page = page_of(sources, last.sequence, min(first_start + RUN_POSITIONS, last.position));
+  uint page = page_of(sources, last.sequence, first_start);
 
   const uint team_column = first_column + thread_index() / 32 / PARTS * TEAM_QUERIES;
   Team team;
@@ -59,22 +45,12 @@ STAGE void attend_tiles_stage(Attention step, Sources sources, global const floa
   }
 
   ROLLED for (uint start = first_start, turn = 0; start <= last.position; start += RUN_POSITIONS, ++turn) {
-    global const uint4* next = run_of(step, sources, next_page, start + RUN_POSITIONS, kv_head);
-    next_page = page_of(sources, last.sequence, min(start + 2 * RUN_POSITIONS, last.position));
-    if (STAGED) {
-      wait_for_copies(0);
-      barrier(CLK_LOCAL_MEM_FENCE);
-      if (start + RUN_POSITIONS <= last.position) stage_run(next, scratch->runs[1 - turn % 2]);
-    }
-    Patch patch;
-    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) {
-      take_patch(step, true, run, scratch->runs[turn % 2], b, &patch);
-      score_block(step, b, &patch, &team);
-    }
-    Patch values[PART_BLOCKS];
-    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) {
-      if (!STAGED) take_patch(step, false, run, scratch->runs[0], b, values + b);
-    }
+    global const uint4* run = run_of(step, sources, page, start, kv_head);
+    page = page_of(sources, last.sequence, min(start + RUN_POSITIONS, last.position));
+    Patch patches[PART_BLOCKS];
+    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) take_patch(step, true, run, b, patches + b);
+    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) score_block(step, b, patches + b, &team);
+    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) take_patch(step, false, run, b, patches + b);
     float4 scores[4];
     gather_scores(&team, turn, scratch->exchange, scores);
     uint4 weights[2];
@@ -82,11 +58,7 @@ STAGE void attend_tiles_stage(Attention step, Sources sources, global const floa
       weights[set] = weigh_scores(step, set, scores + 2 * set, start, window_start(step, positions[set]),
                                   positions[set] + 1, &team);
     }
-    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) {
-      if (STAGED) take_patch(step, false, run, scratch->runs[turn % 2], b, values + b);
-      weigh_block(step, b, values + b, weights, &team);
-    }
-    run = next;
+    UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) weigh_block(step, b, patches + b, weights, &team);
   }
 
   const float4 factors =

@@ -44,7 +44,8 @@ INLINE void score_page(Attention step, global const uint4* page, local const flo
   ROLLED for (uint quad = 0; quad < 8 * head_blocks(step); quad += 2) {
     Patch patch;
     UNROLLED for (uint i = 0; i < LANE_POSITIONS; ++i) {
-      if (i % 4 == 0) load_patch(side_of(step, true), page + i / 4 * run_size(step), score_position(i), quad, &patch);
+      if (i % 4 == 0)
+        load_patch(side_of(step, true), false, page + i / 4 * run_size(step), score_position(i), quad, &patch);
       float4 first, second;
       decode_row_of_patch(side_of(step, true), &patch, i % 4, &first, &second);
       scores[i] = add_products(second, queries + 4 * quad + 4, add_products(first, queries + 4 * quad, scores[i]));
@@ -55,14 +56,14 @@ INLINE void score_page(Attention step, global const uint4* page, local const flo
 // sums[block][value] runs over the queries.
 INLINE void weigh_page(Attention step, global const uint4* page, uint positions, uint first_block,
                        local const float4* weights, float4 sums[OUTPUT_BLOCKS][4]) {
-  ROLLED for (uint position = 0; position < positions; position += 8) {
+  ROLLED for (uint position = 0; position < positions; position += 4) {
     global const uint4* side = page + (position / RUN_POSITIONS * run_size(step) + side_at(step, false));
     UNROLLED for (uint b = 0; b < OUTPUT_BLOCKS; ++b) {
       const uint block =
           head_blocks(step) % OUTPUT_BLOCKS == 0 ? first_block + b : min(first_block + b, head_blocks(step) - 1);
       Patch patch;
-      load_patch(side_of(step, false), side, position, 8 * block + lane_index(), &patch);
-      UNROLLED for (uint row = 0; row < 4; ++row) {
+      load_half_patch(side_of(step, false), side, position, 8 * block + lane_index(), &patch);
+      UNROLLED for (uint row = 0; row < 2; ++row) {
         float4 first, second;
         decode_row_of_patch(side_of(step, false), &patch, row, &first, &second);
         UNROLLED for (uint i = 0; i < 4; ++i) {

@@ -39,20 +39,29 @@ INLINE void set_vector(Patch* patch, uint index, uint4 vector) {
   patch->words[4 * index + 3] = vector.w;
 }
 
-// Loads the patch that holds this quad of this position, from a side that starts at `vectors`.
-#define DEFINE_PATCH_LOAD(name, space, load)                                                                       \
-  INLINE void name(Side side, space const uint4* vectors, uint position, uint quad, Patch* patch) {                \
-    space const uint4* codes = vectors + patch_at(side, position, quad);                                           \
-    UNROLLED for (uint v = 0; v < 4; ++v) {                                                                        \
-      if (v < side.bits / 4) set_vector(patch, v, load(codes + 32 * v));                                           \
-    }                                                                                                              \
-    if (side.bits == 16) return;                                                                                   \
-    space const uint4* scales = vectors + (scales_at(side) + quad / 8 * 4);                                        \
-    patch->scales = side.of_keys ? ((space const uint2*)scales)[position / 4 % 8].xyxy : scales[position / 8 % 4]; \
+// Loads the patch that holds this quad of this position, from a side that starts at `vectors`. With `streams`, no
+// other thread will.
+INLINE void load_patch(Side side, bool streams, global const uint4* vectors, uint position, uint quad, Patch* patch) {
+  global const uint4* codes = vectors + patch_at(side, position, quad);
+  UNROLLED for (uint v = 0; v < 4; ++v) {
+    if (v < side.bits / 4) set_vector(patch, v, streams ? load_once(codes + 32 * v) : codes[32 * v]);
   }
-DEFINE_PATCH_LOAD(load_patch, global, *)
-DEFINE_PATCH_LOAD(stream_patch, global, load_once)
-DEFINE_PATCH_LOAD(load_staged_patch, local, *)
+  if (side.bits == 16) return;
+  global const uint4* scales = vectors + (scales_at(side) + quad / 8 * 4);
+  patch->scales = side.of_keys ? ((global const uint2*)scales)[position / 4 % 8].xyxy : scales[position / 8 % 4];
+}
+
+// Loads only the two rows from `position` of a patch, as its first two.
+INLINE void load_half_patch(Side side, global const uint4* vectors, uint position, uint quad, Patch* patch) {
+  const uint later = position / (side.of_keys ? 2 : 4) % 2;
+  global const uint4* codes = vectors + (patch_at(side, position, quad) + later * (side.bits / 8) * 32);
+  set_vector(patch, 0, side.bits == 4 ? ((global const uint2*)codes)[later].xyxy : codes[0]);
+  if (side.bits == 16) set_vector(patch, 1, codes[32]);
+  if (side.bits == 16) return;
+  global const uint4* scales = vectors + (scales_at(side) + quad / 8 * 4);
+  patch->scales = side.of_keys ? (uint4)(((global const uint*)scales)[position / 2 % 16])
+                               : ((global const uint2*)scales)[position / 4 % 8].xyxy;
+}
 
 INLINE void clear_patch(Patch* patch) {
   UNROLLED for (uint v = 0; v < 4; ++v) set_vector(patch, v, (uint4)0);
@@ -86,9 +95,8 @@ INLINE void decode_row_of_patch(Side side, const Patch* patch, uint row, float4*
     *second = (float4)(low.yw, high.yw);
   } else {
     const uint scales = row_scales(side, patch, row);
-    const uint key_scale = (row < 2 ? patch->scales.x : patch->scales.y) >> row % 2 * 16;
-    *first = scale_quad(side, words, 0, widen_half(side.of_keys ? key_scale : scales));
-    *second = scale_quad(side, words, 16, widen_half(side.of_keys ? key_scale : scales >> 16));
+    *first = scale_quad(side, words, 0, widen_half(scales));
+    *second = scale_quad(side, words, 16, widen_half(side.of_keys ? scales : scales >> 16));
   }
 }
 
@@ -101,7 +109,7 @@ typedef struct {
 
 // With `reduces`, which must hold unless all threads have 16 bits, it reduces over the lanes of a block.
 INLINE Rounded round_quad(uint bits, bool reduces, float4 values, local Lanes* lanes) {
-  values = clamp(values, -LARGEST_CACHED, LARGEST_CACHED);
+  values = fmin(fmax(values, -LARGEST_CACHED), LARGEST_CACHED);
   const uint2 halves = (uint2)(narrow_to_halves(values.xy), narrow_to_halves(values.zw));
   Rounded rounded = {halves.xxyy >> (uint4)(0, 16, 0, 16), 0, widen_four(halves)};
   if (!reduces) return rounded;

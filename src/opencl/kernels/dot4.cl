@@ -1,4 +1,4 @@
-// The 4-way int8 dot product, in each vendor's spelling. The host defines one DOT_ macro as 1, or none.
+// The 4-way int8 dot product, in each vendor's spelling. The host defines one DOT_ macro as 1.
 #include "primitives.cl"
 
 #if DOT_QUALCOMM
@@ -28,4 +28,9 @@ INLINE int dot4(uint weights, bool positive, uint codes, int sum) {
   const int4 products = convert_int4(as_char4(weights)) * convert_int4(as_char4(codes));
   return sum + (products.x + products.y) + (products.z + products.w);
 #endif
+}
+
+INLINE int dot16(uint4 weights, bool positive, uint4 codes, int sum) {
+  sum = dot4(weights.y, positive, codes.y, dot4(weights.x, positive, codes.x, sum));
+  return dot4(weights.w, positive, codes.w, dot4(weights.z, positive, codes.z, sum));
 }

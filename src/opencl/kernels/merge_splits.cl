@@ -9,6 +9,17 @@ typedef struct {
   Lanes lanes;
 } MergeScratch;
 
+// Each eight threads bring a state. The first `results` of them get one that merges `count` of those.
+STAGE State merge_clusters(State own, uint count, uint results, local MergeScratch* scratch) {
+  scratch->values[thread_index()] = own.values;
+  if (lane_index() == 0) scratch->softmaxes[cluster_index()] = (float2)(own.top, own.total);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const uint first = cluster_index() * count;
+  if (cluster_index() < results)
+    own = merge_all(scratch->softmaxes + first, scratch->values + (8 * first + lane_index()), 8, count);
+  return own;
+}
+
 STAGE void merge_splits_stage(Attention step, global const Column* columns, global const float* sinks,
                               global const float4* split_states, Output out, uint head, uint block, uint column,
                               local MergeScratch* scratch) {
@@ -25,11 +36,10 @@ STAGE void merge_splits_stage(Attention step, global const Column* columns, glob
     state =
         merge(state, make_state(split < splits ? softmax : (float2)(NO_TOP, 0), split < splits ? values : (float4)0));
   }
-  scratch->values[thread_index()] = state.values;
-  if (lane_index() == 0) scratch->softmaxes[cluster_index()] = (float2)(state.top, state.total);
-  barrier(CLK_LOCAL_MEM_FENCE);
+  if (MERGERS > 8) state = merge_clusters(state, MERGERS / 4, 4, scratch);
+  if (MERGERS > 8) barrier(CLK_LOCAL_MEM_FENCE);
+  state = merge_clusters(state, MERGERS > 8 ? 4 : MERGERS, 1, scratch);
   const bool finishes = cluster_index() == 0;
-  if (finishes) state = merge_all(scratch->softmaxes, scratch->values + lane_index(), 8, MERGERS);
   if (joins_lanes(finishes)) emit_state(step, sinks, out, column, head, quad, state, finishes, &scratch->lanes);
 }
 

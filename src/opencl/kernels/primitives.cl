@@ -68,6 +68,10 @@ INLINE float widen_half(uint bits) {
 INLINE float2 widen_halves(uint bits) {
 #if HAS_FP16
   return convert_float2(as_half2(bits));
+#elif HAS_PTX
+  float high;
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, high;}" : "=f"(high) : "r"(bits));
+  return (float2)(widen_half(bits), high);
 #else
   return (float2)(widen_half(bits), widen_half(bits >> 16));
 #endif

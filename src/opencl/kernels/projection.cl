@@ -73,16 +73,15 @@ INLINE uint output_block(Projection step, Operands operands, Output out, uint ra
   return operands.first_tile + tile + (step.routing.fans_out ? rank * (out.blocks / step.routing.used) : 0);
 }
 
-INLINE int dot16(Layout layout, const uint* words, uint4 codes, int sum) {
-  const bool positive = !layout.signed_codes;
-  sum = dot4(words[1], positive, codes.y, dot4(words[0], positive, codes.x, sum));
-  return dot4(words[3], positive, codes.w, dot4(words[2], positive, codes.z, sum));
+INLINE int dot_row(Layout layout, const uint* words, uint4 codes, int sum) {
+  return dot16((uint4)(words[0], words[1], words[2], words[3]), !layout.signed_codes, codes, sum);
 }
 
 INLINE int4 dot_rows(Layout layout, const Cell* cell, uint h, uint4 codes, int4 sums) {
-  return (
-      int4)(dot16(layout, cell->words[0] + 4 * h, codes, sums.x), dot16(layout, cell->words[1] + 4 * h, codes, sums.y),
-            dot16(layout, cell->words[2] + 4 * h, codes, sums.z), dot16(layout, cell->words[3] + 4 * h, codes, sums.w));
+  return (int4)(dot_row(layout, cell->words[0] + 4 * h, codes, sums.x),
+                dot_row(layout, cell->words[1] + 4 * h, codes, sums.y),
+                dot_row(layout, cell->words[2] + 4 * h, codes, sums.z),
+                dot_row(layout, cell->words[3] + 4 * h, codes, sums.w));
 }
 
 INLINE float dot_floats(const uint* w, InputCell x, float sum) {

@@ -13,9 +13,11 @@ STAGE void store_cache_stage(Attention step, Sources sources, uint first_head, g
   const uint page = page_of(sources, column.sequence, column.position);
   const uint wanted = first_head + (group * GROUP_SIZE + thread_index()) / padded_quads(step);
   const uint head = min(wanted, step.heads + (owns_cache(step) ? 2 * step.kv_heads : 0) - 1);
-  const float4 x = prepare_quad(step, sources, index, column.position, head, &scratch->heads, &scratch->lanes);
+  const RawQuad raw = load_quad(step, sources, index, head);
+  const float4 x = prepare_quad(step, head, raw, angles_at(step, load_turns(step, sources), column.position),
+                                &scratch->heads, &scratch->lanes);
   cache_quad(step, sources, column, page, head, x, head == wanted, &scratch->lanes);
-  const uint quad = thread_index() % padded_quads(step);
+  const uint quad = own_quad(step);
   if (wanted < step.heads && quad < 8 * head_blocks(step))
     queries[(index * step.heads + head) * 8 * head_blocks(step) + quad] = x;
 }

@@ -2,6 +2,8 @@
 #include "team_attention.cl"
 #include "tile.cl"
 
+#define SIDE_PATCHES PART_BLOCKS
+
 typedef Team Walk;
 
 INLINE uint slice_index(void) { return thread_index() / 32 / PARTS; }
@@ -12,10 +14,18 @@ INLINE Place thread_place(bool of_keys) {
   return place;
 }
 
-INLINE void start_walk(Attention step, Walk* team, local DecodeScratch* scratch) {
+INLINE void load_patches(Attention step, bool of_keys, global const uint4* side, uint position, Patch* patches) {
+  UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) {
+    const uint quad = thread_place(of_keys).quad + 8 * b;
+    if (is_cached(step, quad)) load_patch(side_of(step, of_keys), true, side, position, quad, patches + b);
+  }
+}
+
+STAGE void start_walk(Attention step, Walk* team, local DecodeScratch* scratch) {
   start_team(team);
-  local const float4* query = scratch->heads[min(team_row(), GROUP_HEADS - 1u)] + thread_place(true).quad;
+  local const float4* query = query_of(scratch, min(team_row(), GROUP_HEADS - 1u)) + thread_place(true).quad;
   UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) team->queries[b][0] = query_terms(query[8 * b], query[8 * b + 1]);
+  if (PARTS > 1) barrier(CLK_LOCAL_MEM_FENCE);  // the scores will take the queries' place
 }
 
 INLINE void score_tile(Attention step, const Patch* keys, Walk* team, local DecodeScratch* scratch) {
