@@ -13,7 +13,7 @@ from pathlib import Path
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
 # All dense cases, and for experts each family, each batch size and the strict cases.
-QUICK = r"^(llama|qwen2\.5|qwen3-0)|^\S+ q4_k_m --(set expert_ffn=256 --)?length 75|experts=\d --prefill"
+QUICK = r"^(llama|qwen2\.5|qwen3-0)|^\S+ q4_k_m --(set expert_ffn=256 --)?length 75|experts=\d --prefill|e2b q4_k_m.*1030|oss.*=4.*ub 33"
 ONLY = "" if os.environ.get("CLOVE_FULL_TESTS") == "1" else QUICK
 
 with tempfile.TemporaryDirectory() as cache:
