@@ -26,7 +26,7 @@ function(clove_layer name)
   target_link_libraries(clove_${name} PUBLIC ${LAYER_USES})
 endfunction()
 
-foreach(folder src/base src/gguf src/steps src/opencl src/models src/text src/convert src/engine app/hub app)
+foreach(folder src/base src/gguf src/steps src/opencl src/cpu src/placement src/models src/text src/convert src/engine app/hub app)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <functional>
 #include <random>
+#include <utility>
 
 #include "bench_report.h"
 #include "clock.h"
@@ -21,6 +23,9 @@ class Bench final : public Command {
     flags.add("-ub,--ubatch-size", micro_batches_, "Prompt tokens in one batch; 0 suits the device");
     flags.add("-ctk,--cache-type-k", key_types_, "Types of the cached keys: f16, q8_0 or q4_0");
     flags.add("-ctv,--cache-type-v", value_types_, "Types of the cached values");
+    flags.add("-t,--threads", threads_, "Numbers of threads on the CPU; 0 for one on each core");
+    flags.add("-ngl,--gpu-layers,--n-gpu-layers", gpu_layers_, "Numbers of layers on the GPU");
+    flags.add("-ncmoe,--n-cpu-moe", cpu_expert_layers_, "Numbers of layers whose experts run on the CPU");
     flags.add("-r,--repetitions", repetitions_, "Timed runs of each test");
     flags.choice("-o,--output", format_, {"md", "csv", "jsonl"}, "Format of the results");
     flags.toggle("--profile", profiles_, "Also time each step on the device, which slows the totals");
@@ -50,17 +55,21 @@ class Bench final : public Command {
  private:
   // Each is checked, so that a mistake does not wait for the earlier tests.
   [[nodiscard]] std::vector<EngineFlags> engine_variants() const {
-    std::vector<EngineFlags> variants;
-    for (const int micro_batch : micro_batches_) {
-      for (const std::string& key_type : key_types_) {
-        for (const std::string& value_type : value_types_) {
-          EngineFlags& variant = variants.emplace_back(engine_);
-          std::tie(variant.micro_batch, variant.key_type, variant.value_type) =
-              std::tie(micro_batch, key_type, value_type);
-          std::ignore = variant.settings();
-        }
+    std::vector<EngineFlags> variants = {engine_};
+    const auto vary = [&](const auto& values, auto set) {
+      for (const EngineFlags& variant : std::exchange(variants, {})) {
+        for (const auto& value : values) set(variants.emplace_back(variant)) = value;
       }
-    }
+    };
+    vary(
+        gpu_layers_, [](EngineFlags & flags) -> auto& { return flags.placement.gpu_layers; });
+    vary(
+        cpu_expert_layers_, [](EngineFlags & flags) -> auto& { return flags.placement.cpu_expert_layers; });
+    vary(micro_batches_, std::mem_fn(&EngineFlags::micro_batch));
+    vary(key_types_, std::mem_fn(&EngineFlags::key_type));
+    vary(value_types_, std::mem_fn(&EngineFlags::value_type));
+    vary(threads_, std::mem_fn(&EngineFlags::threads));
+    for (const EngineFlags& variant : variants) std::ignore = variant.settings();
     return variants;
   }
 
@@ -70,12 +79,8 @@ class Bench final : public Command {
     settings.times_steps = profiles_;
     const steps::Sampling sampling = sampling_.settings();
     engine::Engine engine(file, settings, engine_.context, ProgressBar("Loading"));
-    const BenchResult setup = {path,
-                               engine.backend().device_name(),
-                               variant.features,
-                               variant.key_type,
-                               variant.value_type,
-                               engine.backend().capacity().micro_batch};
+    const BenchResult setup = {
+        path, {}, variant.features, variant.key_type, variant.value_type, engine.backend().capacity().micro_batch};
     for (const int depth : depths_) {
       engine::Sequence sequence(engine, sampling);
       sequence.absorb(random_tokens(engine, depth), ProgressBar("Filling the cache"));
@@ -118,6 +123,7 @@ class Bench final : public Command {
       }
     }
     result.profile = engine.backend().take_step_times();
+    result.device = engine.backend().device_name();
     result.device_bytes = engine.backend().memory_in_use();
   }
 
@@ -135,6 +141,9 @@ class Bench final : public Command {
   std::vector<int> micro_batches_ = {0};
   std::vector<std::string> key_types_ = {"f16"};
   std::vector<std::string> value_types_ = {"f16"};
+  std::vector<int> threads_ = {0};
+  std::vector<std::string> gpu_layers_ = {"auto"};
+  std::vector<int> cpu_expert_layers_ = {0};
   int repetitions_ = 5;
   std::string format_ = "md";
   bool profiles_ = false;

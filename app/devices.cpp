@@ -1,7 +1,11 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "commands.h"
+#include "cpu/processor.h"
 #include "opencl/profile.h"
+#include "terminal.h"
 
 namespace clove::app {
 namespace {
@@ -21,9 +25,17 @@ class Devices final : public Command {
   void declare(Flags& /*flags*/) override {}
 
   void run() override {
-    cl_device_id best = opencl::choose_device("auto").id;
+    std::vector<opencl::DeviceProfile> devices;
+    try {
+      devices = opencl::list_devices();
+    } catch (const Error& error) {
+      print_note(error.what());
+    }
+    const bool has_gpu = std::ranges::count(devices, true, &opencl::DeviceProfile::is_gpu) > 0;
+    cl_device_id best = has_gpu ? opencl::choose_device("opencl").id : nullptr;
+    fmt::print("cpu  {}{}\n", cpu::describe({}), has_gpu ? "" : "  (default)");
     size_t index = 0;
-    for (const opencl::DeviceProfile& device : opencl::list_devices()) {
+    for (const opencl::DeviceProfile& device : devices) {
       fmt::print("opencl:{}  {}{}\n", index++, device.name, device.id == best ? "  (default)" : "");
       fmt::print("  {}\n", device.driver);
       fmt::print("  {}, {} compute units, {} MiB\n", device.is_gpu ? "GPU" : "not a GPU", device.compute_units,

@@ -5,6 +5,7 @@
 #include "engine/engine.h"
 #include "flags.h"
 #include "model_source.h"
+#include "placement_flags.h"
 
 namespace clove::app {
 
@@ -13,17 +14,18 @@ struct EngineFlags {
   // All but those below, which some commands take in their own way.
   void declare(Flags& flags);
   void declare_context(Flags& flags);
-  void declare_sizes(Flags& flags);  // -ub, -ctk and -ctv
+  void declare_sizes(Flags& flags);  // those that `bench` takes as lists
 
   // A UsageError for a value out of range.
   [[nodiscard]] engine::Settings settings() const;
 
   ModelSource model;
-  std::string device = "auto";
+  PlacementFlags placement;
   std::string features = "native";
   std::string max_buffer;
   std::string key_type = "f16";
   std::string value_type = "f16";
+  int threads = 0;
   int context = 0;
   int micro_batch = 0;
   bool verbose = false;

@@ -50,6 +50,7 @@ class Logits final : public Command {
     sequence.read_logits(prefill_ == 0 ? tokens : tokens.first(prefill_), tokens.size() - rows, write);
     while (sequence.size() < tokens.size()) sequence.read_logits(tokens.subspan(sequence.size(), 1), 0, write);
     output.commit();
+    print_note(fmt::format("{}: wrote {} rows", engine.backend().device_name(), rows));
   }
 
  private:

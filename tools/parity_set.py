@@ -26,6 +26,7 @@ DENSE = ["llama-3.1-8b", "qwen2.5-0.5b", "qwen3-0.6b"]
 WITH_EXPERTS = {"mixtral-8x7b": 2, "qwen1.5-moe-a2.7b": 4, "qwen3-30b-a3b": 8}  # and how many a token takes
 WITH_WINDOWS = ["gemma-4-e2b q4_k_m", "gpt-oss-20b mxfp4", "gemma-4-26b-a4b q4_k_m", "gemma-4-e4b q4_0"]
 CACHES = ["f16", "q8_0", "q4_0"]
+ROUTES = ["prefill=gpu,decode=cpu", "prefill=cpu,decode=gpu", "attention=cpu", "decode=cpu,attention=gpu"]
 
 
 class Case(NamedTuple):
@@ -73,6 +74,16 @@ def cases() -> Iterator[Case]:
     yield Case("qwen3-0.6b q8_0", "--length 1100 --prefill 1030 --kv q4_0")
 
 
+def with_routes(plain: Iterator[Case]) -> Iterator[Case]:
+    """Cases with both a prompt and a reply take each route, and the others take them in turn."""
+    for i, case in enumerate(plain):
+        for route in ROUTES if "--prefill" in case.run else [ROUTES[(i + i // len(ROUTES)) % len(ROUTES)]]:
+            yield Case(case.model, f"{case.run} --route {route}")
+    yield Case("qwen3-30b-a3b q4_k_m", "--prefill 70 -c 128 --device-memory 22M")
+    yield Case("gemma-4-e2b q4_k_m", "--prefill 70 -ngl 3")
+    yield Case("gpt-oss-20b mxfp4", "--prefill 70 --n-cpu-moe 2")
+
+
 def check(case: Case, clove: str, more: list[str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model.gguf"
@@ -90,9 +101,11 @@ def main() -> int:
     parser.add_argument("clove", help="the clove executable, or - to store the references and stop")
     parser.add_argument("--only", default="", help="a regular expression over 'preset quant flags'")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--routes", action="store_true", help="share each model out between GPU and CPU")
     args, more = parser.parse_known_args()
 
-    chosen = [case for case in cases() if re.search(args.only, " ".join(case))]
+    every = with_routes(cases()) if args.routes else cases()
+    chosen = [case for case in every if re.search(args.only, " ".join(case))]
     # The first case runs alone, because it may have to build the program that asks llama.cpp.
     results = [check(case, args.clove, more) for case in chosen[:1]]
     with ThreadPoolExecutor(args.jobs) as pool:

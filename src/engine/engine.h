@@ -1,29 +1,16 @@
 // A model on a device, and the cache pages that its sequences share.
 #pragma once
 
-#include <filesystem>
 #include <memory>
-#include <string>
 
 #include "base/callbacks.h"
 #include "engine/number_pool.h"
+#include "engine/settings.h"
 #include "gguf/file.h"
-#include "opencl/profile.h"
 #include "steps/backend.h"
 #include "steps/steps.h"
 
 namespace clove::engine {
-
-struct Settings {
-  std::string device = "auto";
-  opencl::Features features = opencl::Features::native;
-  uint64_t max_buffer = 0;   // 0 for the device's limit
-  steps::Capacity capacity;  // a context of 0 is the one that the model was trained for
-  steps::CacheFormats cache_formats;
-  std::filesystem::path cache_folder;
-  bool times_steps = false;
-  Log log = ignore_log;
-};
 
 // An Error unless `tokens` tokens fit a context of `context`.
 void require_context(size_t tokens, uint32_t context);

@@ -86,9 +86,9 @@ void Sequence::prepare(size_t prompt_size, const Progress& progress) {
   reserve(prompt_size);
   for (size_t done = 0, count = 0; done < prompt_size; done += count) {
     count = batch_size(size_ + done, prompt_size - done);
-    backend_.prepare(role_of(count), count, progress);
+    backend_.prepare(role_of(count), count, size_ + done, progress);
   }
-  backend_.prepare(Role::decode, 1, progress);
+  backend_.prepare(Role::decode, 1, size_ + prompt_size, progress);
 }
 
 Tokens Sequence::absorb_before(Tokens prompt, size_t index, const Progress& progress) {

@@ -82,6 +82,7 @@ Projection Builder::add_fan_out(const std::string& name, const Experts& experts,
 
 steps::Model Builder::finish(float soft_cap) {
   const steps::Matrix table = std::get<steps::Embedding>(model_.steps.front().operation).table;
+  layer_ = layers_;
   add("head", Projection{.input = stream_,
                          .norm = norm("output_norm"),
                          .parts = {file_.has("output.weight") ? file_.linear("output", table.rows, width_)

@@ -19,7 +19,7 @@ class Builder {
 
   template <typename Operation>
   void add(const std::string& name, Operation operation) {
-    model_.steps.push_back({name, std::move(operation)});
+    model_.steps.push_back({name, std::move(operation), layer_});
   }
 
   // With only its counts and sizes. `size_key` names the head size.
@@ -48,6 +48,7 @@ class Builder {
   float epsilon_;
   std::map<std::pair<std::string, uint32_t>, steps::Value> values_;
   steps::Value stream_;
+  std::optional<uint32_t> layer_;  // of the steps now added
 };
 
 // How a layer's tensor names start.

@@ -30,6 +30,7 @@ class Gemma4 : Builder {
     add_embedding(root(width_));
     if (layer_width_ != 0) add_layer_inputs();
     for (uint32_t layer = 0; layer < layers_; ++layer) {
+      layer_ = layer;
       const std::string block = block_of(layer);
       join({{add_self_attention(layer)}}, block + "post_attention_norm");
       const Value dense = add_branch("down", add_feed_forward(layer, Combine::geglu));

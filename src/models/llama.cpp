@@ -18,6 +18,7 @@ class Llama : Builder {
   steps::Model build() && {
     add_embedding(1);
     for (uint32_t layer = 0; layer < layers_; ++layer) {
+      layer_ = layer;
       add_to_stream("output", add_self_attention(layer));
       if (file_.has(block_of(layer) + "ffn_gate_inp.weight")) {
         add_experts(block_of(layer));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/error.h"
 #include "opencl/program_source.h"
 #include "steps/backend.h"
 #include "steps/cache_layout.h"
@@ -35,15 +34,6 @@ size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t hea
 
 uint32_t padded_size(const Attention& step) { return std::bit_ceil(steps::cached_size(step)); }
 
-uint32_t group_for_heads(const Attention& step, uint32_t wanted, const DeviceProfile& profile, const Tuning& tuning) {
-  const uint32_t group = std::max(wanted, padded_size(step) / 4);
-  if (group > tuning.largest_group) {
-    fail("heads of size {} need work-groups of {}, which {} cannot run: use another --device", step.head_size, group,
-         profile.name);
-  }
-  return group;
-}
-
 uint32_t DecodeShape::splits(uint32_t position) const {
   const uint32_t tiles =
       (window == 0 ? position : std::min(position, window + tile_positions - 2)) / tile_positions + 1;
@@ -65,7 +55,7 @@ DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, co
   // Without matrix units, small groups leave local memory for more heads.
   const uint32_t largest =
       shape.on_matrix_units ? sizes.group : std::min(sizes.group, std::max(padded_size(step), 128U));
-  shape.group = group_for_heads(step, largest, profile, tuning);
+  shape.group = std::max(largest, smallest_group(step));
   if (shape.on_matrix_units) {
     shape.parts.count = std::clamp(blocks / sizes.part_blocks, 1U, shape.group / kTeam);
     shape.parts.blocks = blocks / shape.parts.count;

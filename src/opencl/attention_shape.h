@@ -10,9 +10,8 @@ namespace clove::opencl {
 // A power of two, 32 at least.
 uint32_t padded_size(const steps::Attention& step);
 
-// The smallest group from `wanted` up that holds a head, a quad to a thread. An Error if the device has none.
-uint32_t group_for_heads(const steps::Attention& step, uint32_t wanted, const DeviceProfile& profile,
-                         const Tuning& tuning);
+// It holds a head, a quad to a thread.
+inline uint32_t smallest_group(const steps::Attention& step) { return padded_size(step) / 4; }
 
 // On matrix units, `count` teams share a head. See kernels/team_attention.cl.
 struct HeadParts {

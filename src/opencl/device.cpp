@@ -28,14 +28,19 @@ void Device::require_memory(uint64_t bytes, std::string_view purpose) const {
 void Device::flush() const { check(api().clFlush(queue()), "start its work"); }
 void Device::finish() const { check(api().clFinish(queue()), "finish its work"); }
 
-Owned<cl_mem> Buffer::make(size_t size) const {
+Buffer::~Buffer() {
+  if (shared_ != nullptr) api().clEnqueueUnmapMemObject(device_.queue(), handle(), shared_, 0, nullptr, nullptr);
+  device_.memory_in_use_ -= size_;
+}
+
+Owned<cl_mem> Buffer::make(size_t size, cl_mem_flags flags) const {
   if (size > device_.profile().largest_buffer) {
     fail("a buffer of {} bytes is needed for {}, and the limit is {}: raise --max-buffer, or lower -c or -ub", size,
          purpose_, device_.profile().largest_buffer);
   }
   device_.require_memory(size, purpose_);
-  return create(fmt::format("hold {}", purpose_), api().clCreateBuffer, device_.context(), CL_MEM_READ_WRITE, size,
-                nullptr);
+  return create(fmt::format("hold {}", purpose_), api().clCreateBuffer, device_.context(), CL_MEM_READ_WRITE | flags,
+                size, nullptr);
 }
 
 void Buffer::adopt(Owned<cl_mem> memory, size_t size) {
@@ -45,7 +50,18 @@ void Buffer::adopt(Owned<cl_mem> memory, size_t size) {
   size_ = size;
 }
 
-void Buffer::allocate(size_t size) { adopt(make(size), size); }
+void Buffer::allocate(size_t size, bool for_host_too) {
+  adopt(make(size, for_host_too ? CL_MEM_ALLOC_HOST_PTR : 0), size);
+}
+
+const uint8_t* Buffer::share() {
+  cl_int status = CL_SUCCESS;
+  if (shared_ == nullptr)
+    shared_ = api().clEnqueueMapBuffer(device_.queue(), handle(), CL_TRUE, CL_MAP_READ, 0, size_, 0, nullptr, nullptr,
+                                       &status);
+  check(status, "share memory with the host");
+  return static_cast<const uint8_t*>(shared_);
+}
 
 void Buffer::reserve(size_t size) {
   constexpr cl_uint kZero = 0;

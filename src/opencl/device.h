@@ -47,7 +47,7 @@ class Buffer {
  public:
   // `purpose` names it in errors, and must outlive it.
   Buffer(Device& device, std::string_view purpose) : device_(device), purpose_(purpose) {}
-  ~Buffer() { device_.memory_in_use_ -= size_; }
+  ~Buffer();
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
 
@@ -57,7 +57,10 @@ class Buffer {
   void reserve(size_t size);
 
   // For an empty buffer that will be written whole.
-  void allocate(size_t size);
+  void allocate(size_t size, bool for_host_too = false);
+
+  // Of one allocated for the host too, once it is written: where the host can read it from now on, as kernels do.
+  const uint8_t* share();
 
   template <typename T>
   void assign(std::span<const T> items) {
@@ -77,13 +80,14 @@ class Buffer {
   void swap(Buffer& other) noexcept;
 
  private:
-  [[nodiscard]] Owned<cl_mem> make(size_t size) const;
+  [[nodiscard]] Owned<cl_mem> make(size_t size, cl_mem_flags flags = 0) const;
   void adopt(Owned<cl_mem> memory, size_t size);
 
   Device& device_;
   std::string_view purpose_;
   Owned<cl_mem> memory_;
   size_t size_ = 0;
+  void* shared_ = nullptr;
 };
 
 }  // namespace clove::opencl

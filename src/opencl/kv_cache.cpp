@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "steps/cache_layout.h"
+#include "steps/page_tables.h"
 
 namespace clove::opencl {
 namespace {
@@ -19,7 +20,7 @@ constexpr uint64_t kGrowthBytes = 64 << 20;
 
 size_t page_bytes(const steps::Step& step, Pool pool) {
   const auto* attention = std::get_if<steps::Attention>(&step.operation);
-  if (attention == nullptr || attention->cache_of || (attention->window == 0) != (pool == Pool::whole)) return 0;
+  if (attention == nullptr || steps::pool_of(*attention) != pool) return 0;
   return kPagePositions * steps::position_bytes(*attention);
 }
 
@@ -46,7 +47,8 @@ uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capaci
   return static_cast<uint32_t>(context);
 }
 
-PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity, Pool pool)
+PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
+                   const steps::Capacity& capacity, Pool pool)
     : device_(device),
       table_(arena.add()),
       sequence_pages_(divide_up(capacity.context, kPagePositions)),
@@ -56,8 +58,9 @@ PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, cons
                    std::bit_ceil(divide_up(most_pages_, kCacheBuffers)))) {
   for (size_t step = 0; step < model.steps.size(); ++step) {
     const size_t bytes = page_bytes(model.steps[step], pool);
-    if (bytes == 0) continue;
-    Layer& layer = layers_[step];
+    if (bytes == 0 || !runs[step]) continue;
+    Layer& layer = layers_[std::get<steps::Attention>(model.steps[step].operation).cache_of.value_or(step)];
+    if (layer.page_bytes != 0) continue;
     layer.page_bytes = bytes;
     page_bytes_ += bytes;
     for (uint32_t page = 0; page < most_pages_; page += buffer_pages_)

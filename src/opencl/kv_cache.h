@@ -18,7 +18,8 @@ inline constexpr uint32_t kCacheBuffers = 16;
 
 class PagePool {
  public:
-  PagePool(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity, steps::Pool pool);
+  PagePool(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
+           const steps::Capacity& capacity, steps::Pool pool);
 
   void map_page(uint32_t sequence, uint32_t index, uint32_t page);
 
@@ -26,6 +27,11 @@ class PagePool {
   [[nodiscard]] uint32_t sequence_pages() const { return sequence_pages_; }
   [[nodiscard]] uint32_t buffer_pages() const { return buffer_pages_; }  // a power of two
   [[nodiscard]] const std::deque<Buffer>& buffers(size_t step) const { return layers_.at(step).buffers; }
+
+  // The buffer of a mapped page, and its offset there.
+  [[nodiscard]] std::pair<const Buffer*, size_t> place_of(size_t step, uint32_t page) const {
+    return {&buffers(step).at(page / buffer_pages_), page % buffer_pages_ * layers_.at(step).page_bytes};
+  }
 
  private:
   struct Layer {
@@ -50,9 +56,11 @@ class KvCache {
   // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
   static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
 
-  KvCache(Device& device, Arena& arena, const steps::Model& model, const steps::Capacity& capacity)
-      : whole_(device, arena, model, capacity, steps::Pool::whole),
-        windowed_(device, arena, model, capacity, steps::Pool::windowed) {}
+  // It holds the caches that the steps marked in `runs` use.
+  KvCache(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
+          const steps::Capacity& capacity)
+      : whole_(device, arena, model, runs, capacity, steps::Pool::whole),
+        windowed_(device, arena, model, runs, capacity, steps::Pool::windowed) {}
 
   PagePool& pool(steps::Pool pool) { return pool == steps::Pool::whole ? whole_ : windowed_; }
   [[nodiscard]] const PagePool& pool_of(const steps::Attention& step) const {

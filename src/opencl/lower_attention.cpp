@@ -5,6 +5,7 @@
 #include "opencl/attention_shape.h"
 #include "opencl/lowering.h"
 #include "steps/cache_layout.h"
+#include "steps/processor.h"
 
 namespace clove::opencl {
 namespace {
@@ -13,15 +14,8 @@ using steps::Attention;
 
 bool heads_are_whole_blocks(const Attention& step) { return step.head_size % gguf::kGroupValues == 0; }
 
-// A prefill's columns end at the deepest position, so on average they see half a batch less.
-auto work_of(const Attention& step, bool prefill) {
-  return [prefill, &step](const BatchShape& shape) {
-    const double window = step.window == 0 ? shape.deepest + 1 : step.window;
-    const double earlier = prefill ? shape.columns - 1 : 0;
-    const double read = std::min(shape.deepest + 1.0, window + earlier);
-    const double seen = shape.columns * std::min(shape.deepest + 1 - earlier / 2, window);
-    return Work{read * static_cast<double>(steps::position_bytes(step)), seen * 4 * step.heads * step.head_size};
-  };
+auto work_of(const Attention& step, steps::Role role) {
+  return [role, &step](const BatchShape& shape) { return steps::work_of(step, role, shape.columns, shape.deepest); };
 }
 
 void define_attention(ProgramSpec& program, const Attention& step, uint32_t buffer_pages, size_t buffers) {
@@ -82,6 +76,10 @@ Launch Lowering::attention_launch(size_t index, const Attention& step, ProgramSp
 }
 
 void Lowering::add(size_t index, const Attention& step) {
+  if (smallest_group(step) > on_.tuning.largest_group) {
+    throw steps::Unbuildable(index, fmt::format("heads of size {} need work-groups of {}, which {} cannot run",
+                                                step.head_size, smallest_group(step), on_.device.profile().name));
+  }
   if (role_ == steps::Role::decode) {
     // A lone column is stored by its own attention launch. Several must see each other's keys first.
     if (columns_ > 1 && !step.cache_of) add_store(index, step);
@@ -91,7 +89,7 @@ void Lowering::add(size_t index, const Attention& step) {
   Launch launch = on_.device.profile().capabilities.matrix_units ? attention_by_teams(index, step)
                                                                  : attention_in_floats(index, step);
   launch.arguments.emplace_back(&on_.workspace.queries);
-  launch.work = work_of(step, true);
+  launch.work = work_of(step, role_);
   push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
 }
 
@@ -99,7 +97,7 @@ void Lowering::add(size_t index, const Attention& step) {
 void Lowering::add_store(size_t index, const Attention& step) {
   const uint32_t query_heads = role_ == steps::Role::prefill ? step.heads : 0;
   on_.workspace.queries.reserve(size_t{columns_} * query_heads * column_bytes(step.head_size));
-  ProgramSpec program("store_cache", group_for_heads(step, on_.tuning.plain_group, on_.device.profile(), on_.tuning));
+  ProgramSpec program("store_cache", std::max(on_.tuning.plain_group, smallest_group(step)));
   Launch store = attention_launch(index, step, program.define("FIRST_HEAD", step.heads - query_heads));
   store.name = "cache";
   store.arguments.emplace_back(&on_.workspace.queries);
@@ -131,7 +129,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
       const uint32_t splits = shape.splits(batch.deepest);
       return (splits == 1) == emits ? Grid{groups, batch.columns, splits} : Grid{};
     };
-    launch.work = work_of(step, false);
+    launch.work = work_of(step, role_);
     push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
   }
 

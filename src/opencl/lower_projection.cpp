@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "opencl/lowering.h"
 
@@ -17,18 +16,15 @@ constexpr uint32_t kLanes = 8;
 // How many experts a column takes in this direction.
 uint32_t fan_of(const Projection& step, Fan fan) { return step.fans(fan) ? step.routing->used : 1; }
 
-// With experts, the bytes are those that a batch touches if it chooses at random.
+// The segments' share of the step's work.
 auto work_of(const Projection& step, std::span<const Segment> segments) {
-  Work expert;
-  for (const Segment& segment : segments) {
-    const uint64_t weights = uint64_t{segment.tiles} * steps::kStripRows * step.parts.front().weights.row_length;
-    expert.bytes += static_cast<double>(gguf::byte_size(segment.format, weights));
-    expert.operations += 2 * static_cast<double>(weights);
-  }
-  const double experts = step.parts.front().weights.experts;
-  return [expert, experts, used = step.routing ? step.routing->used : 1](const BatchShape& shape) {
-    const double touched = experts * (1 - std::pow(1 - used / experts, shape.columns));
-    return Work{expert.bytes * touched, expert.operations * used * shape.columns};
+  double strips = 0;
+  double share = 0;
+  for (const steps::Linear& part : step.parts) strips += steps::strip_count(part.weights);
+  for (const Segment& segment : segments) share += segment.tiles / strips;
+  return [share, &step](const BatchShape& shape) {
+    const Work all = steps::work_of(step, shape.columns);
+    return Work{share * all.bytes, share * all.operations};
   };
 }
 

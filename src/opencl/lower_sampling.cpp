@@ -35,9 +35,7 @@ void write_sampling(const Workspace& workspace, uint32_t sequence, const steps::
     fail("{} tokens are banned or suppressed by the model, and the limit is {}: ban fewer, or use another model",
          sampling.banned.size(), steps::kMostBannedTokens);
   }
-  const bool penalizes =
-      sampling.repeat_penalty != 1 || sampling.frequency_penalty != 0 || sampling.presence_penalty != 0;
-  DeviceSampling settings = {penalizes ? sampling.penalty_window : 0,
+  DeviceSampling settings = {sampling.penalizes() ? sampling.penalty_window : 0,
                              sampling.repeat_penalty,
                              sampling.frequency_penalty,
                              sampling.presence_penalty,
@@ -53,6 +51,7 @@ void write_sampling(const Workspace& workspace, uint32_t sequence, const steps::
 }
 
 void Lowering::add_sampling() {
+  step_ = on_.model.steps.size();
   Workspace& space = on_.workspace;
   const uint32_t vocabulary = on_.model.vocabulary();
   const uint32_t spans = divide_up(vocabulary, kSpan);

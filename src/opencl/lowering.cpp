@@ -52,12 +52,14 @@ Initializer describe(const Encoding& encoding) {
 void Lowering::add_steps(size_t first, size_t end) {
   end_ = end;
   for (size_t index = first; index < end; ++index) {
+    step_ = index;
     std::visit([&](const auto& operation) { add(index, operation); }, on_.model.steps[index].operation);
   }
 }
 
 void Lowering::push(Launch launch) {
   launch.arguments.insert(launch.arguments.begin(), &on_.workspace.arena.buffer());
+  launch.step = step_;
   launches_.push_back(std::move(launch));
 }
 
@@ -100,9 +102,6 @@ void Lowering::add_encode(size_t reader, steps::Value value) {
 }
 
 void Lowering::add(size_t index, const steps::Embedding& step) {
-  if (on_.weights.of(index).pieces == nullptr) {  // the host writes its rows
-    return on_.workspace.values[step.output].plain.reserve(columns_ * column_bytes(step.table.row_length));
-  }
   ProgramSpec program("embed", on_.tuning.plain_group);
   define_formats(program, false);
   program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)))

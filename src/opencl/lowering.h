@@ -77,6 +77,7 @@ class Lowering {
   Resident on_;
   steps::Role role_;
   uint32_t columns_;
+  size_t step_ = 0;
   size_t end_ = 0;
   std::map<size_t, Encoding> encodings_;  // of the projections whose input an earlier launch encodes
   std::vector<Launch> launches_;

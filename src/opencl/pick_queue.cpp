@@ -29,18 +29,12 @@ void PickQueue::push(const Buffer& picks, uint32_t count) {
   device_.flush();
 }
 
-std::span<const steps::Token> PickQueue::await(size_t turn) const {
-  const Slot& slot = slots_.at(turn % kSlots);
-  cl_event arrival = slot.arrival.get();
-  check(api().clWaitForEvents(1, &arrival), "finish a token");
-  return {tokens(turn), slot.count};
-}
-
 std::span<const steps::Token> PickQueue::pop() {
   if (pushed_ == popped_) throw std::logic_error("no picks are waiting");
-  return await(popped_++);
+  const Slot& slot = slots_.at(popped_ % kSlots);
+  cl_event arrival = slot.arrival.get();
+  check(api().clWaitForEvents(1, &arrival), "finish a token");
+  return {tokens(popped_++), slot.count};
 }
-
-steps::Token PickQueue::newest() const { return await(pushed_ - 1).back(); }
 
 }  // namespace clove::opencl

@@ -22,9 +22,6 @@ class PickQueue {
   // Waits for the oldest read. The tokens last until the next push().
   std::span<const steps::Token> pop();
 
-  // Waits for the newest read, and leaves it to be popped.
-  [[nodiscard]] steps::Token newest() const;
-
   // The device must be idle.
   void clear() { popped_ = pushed_; }
 
@@ -37,8 +34,6 @@ class PickQueue {
   };
 
   [[nodiscard]] steps::Token* tokens(size_t turn) const { return mapped_ + turn % kSlots * steps::kWidestDecode; }
-
-  [[nodiscard]] std::span<const steps::Token> await(size_t turn) const;
 
   const Device& device_;
   Owned<cl_mem> pinned_;  // a read into ordinary memory would block on some drivers

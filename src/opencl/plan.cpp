@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "steps/processor.h"
+
 namespace clove::opencl {
 namespace {
 
@@ -28,12 +30,7 @@ cl_int set_argument(cl_kernel kernel, cl_uint index, const Words& words) {
 
 void Stopwatch::add(const std::string& name, Work work, Owned<cl_event> event) {
   constexpr size_t kMostLaps = 8192;
-  auto time = std::ranges::find(times_, name, &steps::StepTime::name);
-  if (time == times_.end()) time = times_.insert(time, {name});
-  time->launches += 1;
-  time->bytes += work.bytes;
-  time->operations += work.operations;
-  laps_.push_back({static_cast<size_t>(time - times_.begin()), std::move(event)});
+  laps_.push_back({steps::count_launch(times_, name, work), std::move(event)});
   if (laps_.size() == kMostLaps) collect();
 }
 
@@ -59,20 +56,24 @@ Plan::Plan(std::vector<Launch> launches, Programs& programs, const Progress& pro
     : launches_(std::move(launches)) {
   std::set<ProgramSpec> specs;
   for (const Launch& launch : launches_) specs.insert(launch.program);
-  programs.build(specs, progress);
+  try {
+    programs.build(specs, progress);
+  } catch (const BuildFailure& failure) {
+    throw steps::Unbuildable(std::ranges::find(launches_, failure.spec, &Launch::program)->step, failure.what());
+  }
   for (const Launch& launch : launches_) kernels_.push_back(programs.make_kernel(launch.program));
 }
 
-bool Plan::fits(const DeviceProfile& profile) const {
+const Launch* Plan::misfit(const DeviceProfile& profile) const {
   for (size_t i = 0; i < launches_.size(); ++i) {
     const auto ask = [&]<typename T>(T, cl_kernel_work_group_info name) {
       return query<T>(api().clGetKernelWorkGroupInfo, kernels_[i].get(), profile.id, name);
     };
     if (!profile.nvidia_driver && ask(size_t{}, CL_KERNEL_WORK_GROUP_SIZE) < launches_[i].program.group_size)
-      return false;
-    if (ask(cl_ulong{}, CL_KERNEL_LOCAL_MEM_SIZE) > profile.local_memory) return false;
+      return &launches_[i];
+    if (ask(cl_ulong{}, CL_KERNEL_LOCAL_MEM_SIZE) > profile.local_memory) return &launches_[i];
   }
-  return true;
+  return nullptr;
 }
 
 void Plan::bind() {

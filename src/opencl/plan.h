@@ -9,7 +9,7 @@
 
 #include "opencl/arena.h"
 #include "opencl/programs.h"
-#include "steps/backend.h"
+#include "steps/work.h"
 
 namespace clove::opencl {
 
@@ -23,10 +23,7 @@ struct BatchShape {
 // Work-groups along each dimension. A launch with none is skipped.
 using Grid = std::array<size_t, 3>;
 
-struct Work {
-  double bytes = 0;
-  double operations = 0;
-};
+using steps::Work;
 
 // A number, or a region's offset in the arena.
 using Word = std::variant<uint32_t, const Region*>;
@@ -43,6 +40,7 @@ struct Launch {
   std::vector<Argument> arguments;
   std::function<Grid(const BatchShape&)> grid;
   std::function<Work(const BatchShape&)> work = [](const BatchShape&) { return Work(); };
+  size_t step = 0;
 };
 
 // Times launches on the device's own clock.
@@ -64,10 +62,11 @@ class Stopwatch {
 
 class Plan {
  public:
+  // A steps::Unbuildable if the driver cannot compile a launch.
   Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress);
 
-  // Whether the driver can run each kernel, as it was built, in groups of the size that it was built for.
-  [[nodiscard]] bool fits(const DeviceProfile& profile) const;
+  // Null if the driver can run each kernel, as it was built, in groups of the size that it was built for.
+  [[nodiscard]] const Launch* misfit(const DeviceProfile& profile) const;
 
   // `stopwatch` may be null.
   void enqueue(const Device& device, const BatchShape& shape, uint32_t launches_per_flush, Stopwatch* stopwatch);

@@ -84,14 +84,14 @@ std::vector<DeviceProfile> list_devices() {
     }
   }
   if (profiles.empty()) {
-    fail("no OpenCL device was found: install your GPU's OpenCL driver, or pocl-opencl-icd to run on the CPU");
+    fail("no OpenCL device was found: install your GPU's OpenCL driver, or use --device cpu");
   }
   return profiles;
 }
 
 DeviceProfile choose_device(std::string_view choice) {
   const std::vector<DeviceProfile> profiles = list_devices();
-  if (choice == "auto" || choice == "opencl") {
+  if (choice == "opencl") {
     return *std::ranges::max_element(profiles, {}, [](const DeviceProfile& profile) {
       return std::tuple(profile.is_gpu, !profile.shares_host_memory, profile.compute_units);
     });
@@ -99,7 +99,7 @@ DeviceProfile choose_device(std::string_view choice) {
   for (size_t i = 0; i < profiles.size(); ++i) {
     if (choice == fmt::format("opencl:{}", i)) return profiles[i];
   }
-  fail("there is no device '{}': use auto, opencl, or one that `clove devices` lists", choice);
+  fail("there is no device '{}': use auto, cpu, opencl, or one that `clove devices` lists", choice);
 }
 
 DeviceProfile restrict_to(Features features, DeviceProfile profile) {

@@ -50,7 +50,7 @@ struct DeviceProfile {
 // In the drivers' order, which is that of `opencl:N`. An Error if there are none.
 std::vector<DeviceProfile> list_devices();
 
-// `choice` is "auto" or "opencl" for the best device, or "opencl:N".
+// `choice` is "opencl" for the best device, or "opencl:N".
 DeviceProfile choose_device(std::string_view choice);
 
 DeviceProfile restrict_to(Features features, DeviceProfile profile);

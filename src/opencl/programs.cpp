@@ -57,8 +57,9 @@ Owned<cl_program> Programs::compile(const ProgramSpec& spec, std::string_view co
   const auto report = query<std::string>(api().clGetProgramBuildInfo, program.get(), profile.id, CL_PROGRAM_BUILD_LOG);
   log(fmt::format("compiled {} for groups of {}\n{}", spec.kernel, spec.group_size, report));
   if (status == CL_BUILD_PROGRAM_FAILURE) {
-    fail("the driver of {} could not compile the kernel {}: try --features baseline; --verbose shows its report",
-         profile.name, spec.kernel);
+    throw BuildFailure(
+        spec, fmt::format("the driver of {} could not compile the kernel {} (--verbose shows its report)", profile.name,
+                          spec.kernel));
   }
   check(status, "compile a kernel");
   store(key, program.get());

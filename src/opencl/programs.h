@@ -7,11 +7,18 @@
 #include <set>
 
 #include "base/callbacks.h"
+#include "base/error.h"
 #include "opencl/device.h"
 #include "opencl/program_cache.h"
 #include "opencl/program_source.h"
 
 namespace clove::opencl {
+
+class BuildFailure : public Error {
+ public:
+  BuildFailure(ProgramSpec failed, const std::string& message) : Error(message), spec(std::move(failed)) {}
+  ProgramSpec spec;
+};
 
 class Programs {
  public:

@@ -36,7 +36,6 @@ constexpr uint32_t kLargeGpuMicroBatch = 2048;
 constexpr Tuning kIntegratedGpu = [] {
   Tuning tuning = kDiscreteGpu;
   tuning.largest_group = 256;
-  tuning.looks_up_on_host = true;
   tuning.micro_batch = 128;
   tuning.decode_flush = 32;
   tuning.prefill_flush = 1;
@@ -55,7 +54,6 @@ constexpr Tuning kCpu = {
     .matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .paired_matmul = {.group = 32, .group_columns = 16, .thread_columns = 8, .unit_threads = 0, .stages = 2},
     .attention = {.group = 64, .heads = 4, .unsplit_heads = 4, .unsplit_values = 65536, .unit_threads = 64},
-    .looks_up_on_host = true,
     .micro_batch = 128,
     .decode_flush = 4096,
     .prefill_flush = 4096,

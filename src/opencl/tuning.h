@@ -42,10 +42,6 @@ struct Tuning {
 
   AttentionTuning attention;
 
-  // Tables of which a token reads one row, and that nothing else needs, stay in the mapped file. That saves their
-  // memory, but each token then waits for the host.
-  bool looks_up_on_host = false;
-
   uint32_t micro_batch = 0;
 
   // Launches in one submission. Long ones freeze a shared screen.

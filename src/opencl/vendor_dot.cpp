@@ -18,7 +18,7 @@ uint32_t plain_dot(uint32_t weights, const Case& given) {
   return sum;
 }
 
-bool gives_right_sums(const BackendOptions& options) {
+bool gives_right_sums(const Options& options) {
   std::array<Case, kSmallestGroup> cases{};
   std::mt19937 random;
   for (Case& given : cases)
@@ -41,7 +41,7 @@ bool gives_right_sums(const BackendOptions& options) {
 
 }  // namespace
 
-Dot working_dot(const BackendOptions& options) {
+Dot working_dot(const Options& options) {
   const Dot dot = options.profile.capabilities.dot;
   if (dot != Dot::arm && dot != Dot::qualcomm && dot != Dot::amd) return dot;
   try {

@@ -4,19 +4,17 @@
 #include <cmath>
 #include <memory>
 #include <numbers>
+#include <set>
 
 #include "base/parallel.h"
-#include "steps/packed_layout.h"
+#include "steps/cache_layout.h"
 
 namespace clove::opencl {
 namespace {
 
 using steps::Matrix;
 
-constexpr size_t kUploadBytes = 4 << 20;
 constexpr size_t kMostPackers = 12;
-
-size_t strip_bytes(const Matrix& matrix) { return steps::PackedLayout(matrix.format, matrix.row_length).strip_bytes(); }
 
 // A matrix, and the tile that its first strip belongs to.
 struct Part {
@@ -27,10 +25,8 @@ struct Part {
 };
 
 struct Upload {
-  Matrix matrix;  // of one expert
-  uint32_t first_strip;
-  uint32_t strips;
-  const Buffer* buffer;
+  steps::Strips strips;
+  Buffer* buffer;
   size_t offset;
 };
 
@@ -86,14 +82,10 @@ void fill_piece(const std::vector<Part>& parts, Piece& piece, Shipment& shipment
     } else {
       piece.segments.push_back({part.matrix->format, first, end - first, size});
     }
-    const size_t bytes = strip_bytes(*part.matrix);
-    const auto at_once = static_cast<uint32_t>(std::max<size_t>(kUploadBytes / bytes, 1));
-    for (uint32_t expert = 0; expert < part.matrix->experts; ++expert) {
-      for (uint32_t tile = first; tile < end; tile += at_once) {
-        const uint32_t strips = std::min(at_once, end - tile);
-        shipment.uploads.push_back({part.matrix->expert(expert), tile - part.first_tile, strips, &piece.buffer, size});
-        size += strips * bytes;
-      }
+    for (const steps::Strips& strips :
+         steps::cut_into_strips(*part.matrix, first - part.first_tile, end - part.first_tile)) {
+      shipment.uploads.push_back({strips, &piece.buffer, size});
+      size += strips.bytes();
     }
   }
   shipment.buffers.emplace_back(&piece.buffer, size);
@@ -109,11 +101,8 @@ void split_into_pieces(Device& device, const std::vector<Part>& parts, Pieces& p
 }
 
 void send(const Upload& upload, const steps::Model& model) {
-  const size_t bytes = strip_bytes(upload.matrix);
-  std::vector<uint8_t> packed(upload.strips * bytes);
-  for (uint32_t i = 0; i < upload.strips; ++i)
-    steps::pack_strip(upload.matrix, upload.first_strip + i, &packed[i * bytes]);
-  model.release(steps::strip_source(upload.matrix, upload.first_strip, upload.strips));
+  std::vector<uint8_t> packed(upload.strips.bytes());
+  upload.strips.pack(model, packed.data());
   upload.buffer->write(upload.offset, packed.data(), packed.size());
 }
 
@@ -151,12 +140,7 @@ void add_vectors(const steps::Residual& step, const StepWeights& weights, Shipme
 }
 
 void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipment& shipment) {
-  std::vector<uint64_t> turns;
-  for (const double frequency : step.rope.frequencies) {
-    const double turn = frequency / (2 * std::numbers::pi);
-    turns.push_back(static_cast<uint64_t>(std::ldexp(turn - std::floor(turn), 63)) << 1);
-  }
-  shipment.add_vector(weights.turns, turns);
+  shipment.add_vector(weights.turns, steps::turns_of(step.rope));
   std::vector<float> sinks = step.sinks;
   for (float& sink : sinks) sink *= std::numbers::log2e_v<float>;
   shipment.add_vector(weights.bias, sinks);
@@ -168,27 +152,35 @@ void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipm
 
 }  // namespace
 
-Weights::Weights(Device& device, Arena& arena, const steps::Model& model, bool looks_up_on_host,
-                 const Progress& progress) {
+Weights::Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
+                 const std::vector<bool>& lends, const Progress& progress) {
   Shipment shipment;
+  std::set<const Buffer*> shared;
   for (const steps::Step& step : model.steps) {
+    const size_t index = steps_.size();
     StepWeights& weights = steps_.emplace_back(arena);
+    if (!runs[index]) continue;
     std::visit([&](const auto& operation) { add_vectors(operation, weights, shipment); }, step.operation);
     const std::vector<Part> parts = parts_of(step);
-    const bool stays =
-        looks_up_on_host && steps_.size() > 1 && std::holds_alternative<steps::Embedding>(step.operation);
-    if (parts.empty() || stays) continue;
+    if (parts.empty()) continue;
     std::vector<const uint8_t*> addresses(parts.size());
     std::ranges::transform(parts, addresses.begin(), [](const Part& part) { return part.matrix->data.data(); });
     const auto [entry, is_new] = packed_.try_emplace(addresses);
     if (is_new) split_into_pieces(device, parts, entry->second, shipment);
     weights.pieces = &entry->second;
+    for (const Piece& piece : entry->second) {
+      if (lends[index] && device.profile().shares_host_memory) shared.insert(&piece.buffer);
+    }
   }
   device.require_memory(shipment.bytes, "the weights");
   for (const auto& [region, content] : shipment.vectors) region->write(0, content.data(), content.size());
-  for (const auto& [buffer, size] : shipment.buffers) buffer->allocate(size);
+  for (const auto& [buffer, size] : shipment.buffers) buffer->allocate(size, shared.contains(buffer));
   parallel_for(
       shipment.uploads.size(), kMostPackers, [&](size_t i) { send(shipment.uploads[i], model); }, progress);
+  for (const Upload& upload : shipment.uploads) {
+    if (shared.contains(upload.buffer))
+      steps::note_strips(lent_, upload.strips, upload.buffer->share() + upload.offset);
+  }
 }
 
 }  // namespace clove::opencl

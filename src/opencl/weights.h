@@ -7,7 +7,7 @@
 
 #include "base/callbacks.h"
 #include "opencl/arena.h"
-#include "steps/steps.h"
+#include "steps/packed_layout.h"
 
 namespace clove::opencl {
 
@@ -34,24 +34,27 @@ using Pieces = std::deque<Piece>;
 struct StepWeights {
   explicit StepWeights(Arena& arena) : bias(arena.add()), gains(arena.add()), scales(arena.add()), turns(arena.add()) {}
 
-  const Pieces* pieces = nullptr;  // also null for a table that stays on the host
-  Region& bias;                    // for each expert each part's, padded to whole tiles; or the sinks, in powers of two
-  Region& gains;                   // of the step's norms, in the order of their declaration
-  Region& scales;                  // of the experts' weights
-  Region& turns;                   // RoPE's frequencies as 64-bit fractions of a turn
+  const Pieces* pieces = nullptr;
+  Region& bias;    // for each expert each part's, padded to whole tiles; or the sinks, in powers of two
+  Region& gains;   // of the step's norms, in the order of their declaration
+  Region& scales;  // of the experts' weights
+  Region& turns;   // RoPE's frequencies as 64-bit fractions of a turn
 };
 
 class Weights {
  public:
-  // Packs and uploads a few megabytes at a time, releasing the file's pages as it goes. With `looks_up_on_host`, only
-  // the first step's table goes to the device.
-  Weights(Device& device, Arena& arena, const steps::Model& model, bool looks_up_on_host, const Progress& progress);
+  // Packs and uploads the steps marked in `runs`, a few megabytes at a time, releasing the file's pages as it goes.
+  Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
+          const std::vector<bool>& lends, const Progress& progress);
 
+  // The strips of the steps marked in `lends`, if the device shares the host's memory.
+  [[nodiscard]] const steps::StripTable& lent() const { return lent_; }
   [[nodiscard]] const StepWeights& of(size_t step) const { return steps_[step]; }
 
  private:
   std::map<std::vector<const uint8_t*>, Pieces> packed_;  // by the matrices' addresses: a tied head is held once
   std::deque<StepWeights> steps_;
+  steps::StripTable lent_;
 };
 
 }  // namespace clove::opencl

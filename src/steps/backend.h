@@ -48,12 +48,17 @@ struct Sampling {
   float min_p = 0.05F;
   float temperature = 0.8F;  // 0 picks the likeliest token
   uint32_t seed = 0;         // with the position, it decides the draw
+
+  [[nodiscard]] bool penalizes() const {
+    return repeat_penalty != 1 || frequency_penalty != 0 || presence_penalty != 0;
+  }
 };
 
 struct Capacity {
   uint32_t sequences = 1;
   uint32_t context = 0;      // positions of a sequence
   uint32_t micro_batch = 0;  // 0 asks for what suits the device
+  uint32_t logit_rows = 32;  // of a prompt that are made at a time, since all would outweigh every other buffer
 };
 
 // The most windowed pages that a sequence holds: those of a batch, and of the window and a draft's length before
@@ -78,6 +83,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  // What runs where, in one line.
   [[nodiscard]] virtual std::string device_name() const = 0;
   [[nodiscard]] virtual uint64_t memory_in_use() const = 0;
 
@@ -85,7 +91,7 @@ class Backend {
   [[nodiscard]] virtual Capacity capacity() const = 0;
 
   // Builds what pick() needs for such a batch, so that the first one does not wait for it.
-  virtual void prepare(Role role, uint32_t columns, const Progress& progress) = 0;
+  virtual void prepare(Role role, uint32_t columns, uint32_t position, const Progress& progress) = 0;
 
   // For later batches, keeps positions from index * kPagePositions of `sequence` in `page`. The pool grows to hold it.
   virtual void map_page(Pool pool, uint32_t sequence, uint32_t index, uint32_t page) = 0;
@@ -104,8 +110,8 @@ class Backend {
   // Picks the token that follows the last column.
   virtual void pick(Role role, std::span<const Column> columns) = 0;
 
-  // Right after pick() or itself: decodes the token just picked, and picks again. The token never
-  // leaves the device, so this can be queued before take_picks().
+  // Right after pick() or itself: decodes the token just picked, and picks again. This can be queued
+  // before take_picks().
   virtual void pick_again() = 0;
 
   // Waits for the oldest picks not yet taken. At most two batches of picks wait at a time.

@@ -21,6 +21,8 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
+#include <numbers>
 
 #include "base/numbers.h"
 #include "gguf/blocks.h"
@@ -34,10 +36,31 @@ constexpr uint32_t cache_bits(gguf::Format format) {
   return gguf::is_quantized(format) ? gguf::coding(format).bits : 16;
 }
 
+inline constexpr uint32_t kRunPositions = 32;
+
+constexpr size_t side_bytes(size_t bits, size_t blocks) { return blocks * (128 * bits + (bits < 16 ? 64 : 0)); }
+constexpr size_t patch_place(size_t b, size_t l) { return 8 * b + (l + 2 * b) % 8; }
+
+// The word of a patch that holds value i of both quads of a row.
+constexpr size_t patch_word(size_t bits, size_t row, size_t i) {
+  return bits == 16 ? row / 2 * 8 + i / 2 * 4 + row % 2 * 2 + i % 2 : (4 * row + i) * bits / 16;
+}
+
 inline uint32_t cached_size(const Attention& step) { return round_up(step.head_size, gguf::kGroupValues); }
 
 // The largest power of two that divides the cached size.
 inline uint32_t key_rotation(const Attention& step) { return 1U << std::countr_zero(cached_size(step)); }
+
+// Each of RoPE's frequencies as a 64-bit fraction of a turn. Whole turns drop out of its product with a position, so
+// angles are as exact at any depth.
+inline std::vector<uint64_t> turns_of(const Rope& rope) {
+  std::vector<uint64_t> turns;
+  for (const double frequency : rope.frequencies) {
+    const double turn = frequency / (2 * std::numbers::pi);
+    turns.push_back(static_cast<uint64_t>(std::ldexp(turn - std::floor(turn), 63)) << 1);
+  }
+  return turns;
+}
 
 // The keys and values of one position.
 inline size_t position_bytes(const Attention& step) {

@@ -80,11 +80,36 @@ void pack_row(const PackedLayout layout, Bytes source, size_t row, uint8_t* stri
   }
 }
 
-}  // namespace
-
 Bytes strip_source(const Matrix& matrix, uint32_t first, uint32_t count) {
   const size_t rows = std::min(count * kStripRows, matrix.rows - first * kStripRows);
   return matrix.data.subspan(size_t{first} * kStripRows * matrix.row_bytes(), rows * matrix.row_bytes());
+}
+
+}  // namespace
+
+void Strips::pack(const Model& model, uint8_t* packed) const {
+  const Matrix own = matrix->expert(expert);
+  for (uint32_t i = 0; i < count; ++i) pack_strip(own, first + i, packed + i * strip_bytes(own));
+  model.release(strip_source(own, first, count));
+}
+
+std::vector<Strips> cut_into_strips(const Matrix& matrix, uint32_t first, uint32_t end) {
+  constexpr size_t kMostBytes = 4 << 20;
+  const auto at_once = static_cast<uint32_t>(std::max<size_t>(kMostBytes / strip_bytes(matrix), 1));
+  std::vector<Strips> all;
+  for (uint32_t expert = 0; expert < matrix.experts; ++expert) {
+    for (uint32_t strip = first; strip < end; strip += at_once)
+      all.push_back({&matrix, expert, strip, std::min(at_once, end - strip)});
+  }
+  return all;
+}
+
+void note_strips(StripTable& table, const Strips& strips, const uint8_t* packed) {
+  const Matrix& matrix = *strips.matrix;
+  std::vector<const uint8_t*>& places = table[matrix.data.data()];
+  places.resize(size_t{matrix.experts} * strip_count(matrix));
+  for (uint32_t i = 0; i < strips.count; ++i)
+    places[strips.expert * strip_count(matrix) + strips.first + i] = packed + i * strip_bytes(matrix);
 }
 
 void pack_strip(const Matrix& matrix, uint32_t strip, uint8_t* packed) {

@@ -19,6 +19,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <map>
 
 #include "base/numbers.h"
 #include "gguf/blocks.h"
@@ -73,8 +74,30 @@ struct PackedLayout {
 
 inline uint32_t strip_count(const Matrix& matrix) { return divide_up(matrix.rows, kStripRows); }
 
-// The file's bytes of `count` strips from `first`.
-Bytes strip_source(const Matrix& matrix, uint32_t first, uint32_t count);
+inline size_t strip_bytes(const Matrix& matrix) { return PackedLayout(matrix.format, matrix.row_length).strip_bytes(); }
+inline uint64_t packed_bytes(const Matrix& matrix) {
+  return uint64_t{strip_count(matrix)} * matrix.experts * strip_bytes(matrix);
+}
+
+// Consecutive strips of one expert, a few megabytes at most.
+struct Strips {
+  const Matrix* matrix;
+  uint32_t expert;
+  uint32_t first;
+  uint32_t count;
+
+  [[nodiscard]] size_t bytes() const { return count * strip_bytes(*matrix); }
+
+  // Writes bytes() bytes, and releases what it has read of the file.
+  void pack(const Model& model, uint8_t* packed) const;
+};
+
+// The strips from `first` up to `end` of each expert in turn.
+std::vector<Strips> cut_into_strips(const Matrix& matrix, uint32_t first, uint32_t end);
+
+// Where packed strips lie in the host's memory: [expert][strip], by the address of the matrix's data.
+using StripTable = std::map<const uint8_t*, std::vector<const uint8_t*>>;
+void note_strips(StripTable& table, const Strips& strips, const uint8_t* packed);
 
 // Writes strip_bytes() bytes.
 void pack_strip(const Matrix& matrix, uint32_t strip, uint8_t* packed);

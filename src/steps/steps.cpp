@@ -4,6 +4,15 @@
 
 namespace clove::steps {
 
+std::vector<const Matrix*> Step::matrices() const {
+  std::vector<const Matrix*> all;
+  if (const auto* embedding = std::get_if<Embedding>(&operation)) all.push_back(&embedding->table);
+  if (const auto* projection = std::get_if<Projection>(&operation)) {
+    for (const Linear& part : projection->parts) all.push_back(&part.weights);
+  }
+  return all;
+}
+
 bool Step::reads_plain(Value value) const {
   if (const auto* attention = std::get_if<Attention>(&operation)) return attention->input == value;
   if (const auto* residual = std::get_if<Residual>(&operation)) {
@@ -15,16 +24,17 @@ bool Step::reads_plain(Value value) const {
                                    (projection->adds_to_output && projection->output == value));
 }
 
-std::vector<Value> Model::carried_values() const {
+std::vector<Value> Model::values_taken_over(size_t first, size_t end) const {
   std::vector<Value> carried;
   for (Value value = 0; value < widths.size(); ++value) {
-    size_t index = tail;
+    size_t index = first;
     const auto reads = [&](const Step& step) {
       const auto* projection = std::get_if<Projection>(&step.operation);
       return step.reads_plain(value) || (projection != nullptr && projection->input == value);
     };
-    while (index < steps.size() && !reads(steps[index]) && steps[index].output() != value) ++index;
-    if (index < steps.size() ? reads(steps[index]) : value == steps.back().output()) carried.push_back(value);
+    while (index < end && !reads(steps[index]) && steps[index].output() != value) ++index;
+    if (index < end ? reads(steps[index]) : end == steps.size() && value == steps.back().output())
+      carried.push_back(value);
   }
   return carried;
 }

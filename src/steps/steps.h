@@ -154,6 +154,10 @@ struct Attention {
   std::vector<float> sinks;  // for each head, one more score, whose value is zero; empty for none
   Value output = 0;
 
+  // The first position that a column sees.
+  [[nodiscard]] uint32_t window_start(uint32_t position) const {
+    return window != 0 && position >= window ? position + 1 - window : 0;
+  }
   [[nodiscard]] uint32_t input_heads() const { return heads + (cache_of ? 0 : keys_are_values ? 1 : 2) * kv_heads; }
 };
 
@@ -163,10 +167,13 @@ inline constexpr uint32_t kLargestHeadSize = 512;
 struct Step {
   std::string name;  // the same in every layer
   std::variant<Embedding, Projection, Residual, Attention> operation;
+  std::optional<uint32_t> layer;  // the head counts as one more; none before the first
 
   [[nodiscard]] Value output() const {
     return std::visit([](const auto& kind) { return kind.output; }, operation);
   }
+
+  [[nodiscard]] std::vector<const Matrix*> matrices() const;
 
   // Whether it needs the value, as it was before the step, other than as a projection's input.
   [[nodiscard]] bool reads_plain(Value value) const;
@@ -186,8 +193,8 @@ struct Model {
 
   [[nodiscard]] uint32_t vocabulary() const { return widths[steps.back().output()]; }
 
-  // The values that the tail takes over from earlier steps.
-  [[nodiscard]] std::vector<Value> carried_values() const;
+  // The values that steps from `first` up to `end` take over from earlier ones.
+  [[nodiscard]] std::vector<Value> values_taken_over(size_t first, size_t end) const;
 
   [[nodiscard]] uint32_t widest_window() const;  // zero if no step has one
 };

@@ -102,7 +102,7 @@ class Commands(unittest.TestCase):
             [(*test, depth) for depth in (0, 20) for test in tests],
         )
         self.assertAlmostEqual(rows[2]["avg_ts"], np.mean(rows[2]["samples_ts"]))
-        down = next(step for step in rows[2]["profile"] if step["step"] == "down")
+        down = next(step for step in rows[2]["profile"] if step["step"].startswith("down"))
         self.assertEqual(down["launches"], 6)
         self.assertGreater(down["gb_per_s"], 0)
 
@@ -125,16 +125,21 @@ class Commands(unittest.TestCase):
     def test_a_bad_request_gets_one_line(self):
         self.assert_refused("do not fit the context of 4", "run", "-p", "a b c d e f", "-c", 4)
         self.assert_refused("no device 'opencl:99'", "run", "-p", "hello", "--device", "opencl:99")
-        self.assert_refused("raise --max-buffer", "run", "-p", "hello", "--max-buffer", "4K")
+        self.assert_refused("raise --max-buffer", "run", "-p", "hello", "--device", "opencl", "--max-buffer", "4K")
+        self.assert_refused("asks for a GPU", "run", "-p", "hello", "--device", "cpu", "--route", "decode=gpu")
+        self.assert_refused("'decode=npu' is not a route", "run", "-p", "hello", "--route", "decode=npu", status=2)
+        self.assert_refused("-ngl 'many'", "run", "-p", "hello", "-ngl", "many", status=2)
         self.assert_refused("too few for one chunk", "perplexity", "-f", self.write("short.txt", b"hello"))
         self.assert_refused("--top-p", "run", "-p", "hello", "--top-p", 2, status=2)
         self.assert_refused("-ctv 'q5_1' is not a cache type", "bench", "-ctv", "f16,q5_1", status=2)
         self.assert_refused("one prompt", "run", status=2)
 
-    def test_no_driver_gets_one_line(self):
+    def test_with_no_driver_the_cpu_runs_unless_opencl_is_asked_for(self):
         empty = self.folder / "no vendors"
         empty.mkdir()
-        self.assert_refused("no OpenCL device.*install", "run", "-p", "hello", env={"OCL_ICD_VENDORS": str(empty)})
+        env = {"OCL_ICD_VENDORS": str(empty)}
+        self.assertRegex(self.call("run", "-p", "hello", "-n", 2, "-t", 3, env=env).stderr, r"^CPU \(.*3 threads\): ")
+        self.assert_refused("no OpenCL device.*install", "run", "-p", "hello", "--device", "opencl", env=env)
 
     def test_a_failure_leaves_no_output_file(self):
         self.assert_refused("token 2003", "logits", "--tokens", "1,2,2003", "-ub", 1, "-o", "partial.npy")

@@ -1,8 +1,4 @@
-#include "engine/sequence.h"
-
-#include <gmock/gmock.h>
-
-#include "support/tiny_model.h"
+#include "devices.h"
 
 namespace clove::test {
 namespace {
@@ -11,18 +7,14 @@ using engine::Sequence;
 using engine::Stop;
 using engine::Token;
 
-struct Sequences : testing::Test {
+struct Sequences : OnEachDevice {
   static constexpr uint32_t kContext = 600;
 
-  static void SetUpTestSuite() {
+  void SetUp() override {
     tiny = std::make_unique<TinyModel>();
-    const engine::Settings settings = {.capacity = {.sequences = 2, .context = kContext, .micro_batch = 100}};
+    const engine::Settings settings =
+        settings_for(GetParam(), {.sequences = 2, .context = kContext, .micro_batch = 100});
     loaded = std::make_unique<engine::Engine>(tiny->open(), settings, 0, ignore_progress);
-  }
-
-  static void TearDownTestSuite() {
-    loaded.reset();
-    tiny.reset();
   }
 
   static std::vector<Token> prompt(size_t size) {
@@ -41,14 +33,14 @@ struct Sequences : testing::Test {
     return reply;
   }
 
-  static inline std::unique_ptr<TinyModel> tiny;
-  static inline std::unique_ptr<engine::Engine> loaded;
+  std::unique_ptr<TinyModel> tiny;
+  std::unique_ptr<engine::Engine> loaded;
   const steps::Sampling lively = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 3, .seed = 5};
   Stop stop = Stop::asked;
 };
 
 // The first of these also outgrows the cache's first allocation in the middle of the reply.
-TEST_F(Sequences, AReplyIsWhatVerifyingItPicks) {
+TEST_P(Sequences, AReplyIsWhatVerifyingItPicks) {
   Sequence generating(*loaded, lively);
   const std::vector<Token> reply = generate(generating, prompt(500), 17);
   EXPECT_EQ(stop, Stop::limit);
@@ -59,7 +51,7 @@ TEST_F(Sequences, AReplyIsWhatVerifyingItPicks) {
   EXPECT_THAT(verifying.verify(std::span(reply).first(16)), testing::ElementsAreArray(std::span(reply).subspan(1)));
 }
 
-TEST_F(Sequences, TheTokenQueuedAheadOfAStopLeavesNoTrace) {
+TEST_P(Sequences, TheTokenQueuedAheadOfAStopLeavesNoTrace) {
   Sequence sequence(*loaded, lively);
   const std::vector<Token> whole = generate(sequence, prompt(60), 12);
   sequence.truncate(0);
@@ -69,12 +61,11 @@ TEST_F(Sequences, TheTokenQueuedAheadOfAStopLeavesNoTrace) {
   EXPECT_THAT(generate(sequence, std::span(start).last(1), 7), testing::ElementsAreArray(std::span(whole).subspan(5)));
 }
 
-TEST_F(Sequences, AFullContextEndsTheReplyAndALongerPromptIsRefused) {
+TEST_P(Sequences, AFullContextEndsTheReplyAndALongerPromptIsRefused) {
   TinyModel same;
-  engine::Engine quantized(
-      same.open(),
-      {.capacity = loaded->backend().capacity(), .cache_formats = {gguf::Format::q8_0, gguf::Format::q4_0}}, 0,
-      ignore_progress);
+  engine::Settings settings = settings_for(GetParam(), loaded->backend().capacity());
+  settings.cache_formats = {gguf::Format::q8_0, gguf::Format::q4_0};
+  engine::Engine quantized(same.open(), settings, 0, ignore_progress);
   for (engine::Engine* engine : {loaded.get(), &quantized}) {
     for (const uint32_t room : {1, 0}) {
       Sequence sequence(*engine);
@@ -88,7 +79,7 @@ TEST_F(Sequences, AFullContextEndsTheReplyAndALongerPromptIsRefused) {
   }
 }
 
-TEST_F(Sequences, ALongPromptShowsProgressAndCanBeCancelled) {
+TEST_P(Sequences, ALongPromptShowsProgressAndCanBeCancelled) {
   Sequence sequence(*loaded, lively);
   const std::vector<Token> expected = generate(sequence, prompt(550), 3);
   sequence.truncate(0);
@@ -101,11 +92,13 @@ TEST_F(Sequences, ALongPromptShowsProgressAndCanBeCancelled) {
   EXPECT_EQ(generate(sequence, prompt(550), 3), expected);
 }
 
-TEST_F(Sequences, ThereAreOnlyAsManyAsWereAskedFor) {
+TEST_P(Sequences, ThereAreOnlyAsManyAsWereAskedFor) {
   const Sequence first(*loaded);
   const Sequence second(*loaded);
-  EXPECT_THAT(error_of([] { const Sequence third(*loaded); }), testing::HasSubstr("all sequences are in use"));
+  EXPECT_THAT(error_of([&] { const Sequence third(*loaded); }), testing::HasSubstr("all sequences are in use"));
 }
+
+INSTANTIATE_TEST_SUITE_P(Devices, Sequences, each_device(), device_of);
 
 }  // namespace
 }  // namespace clove::test

@@ -1,9 +1,6 @@
 // Sequences of a model whose first layer has a window, and whose pages are reused as they go.
-#include <gmock/gmock.h>
-
-#include "engine/sequence.h"
+#include "devices.h"
 #include "steps/reference.h"
-#include "support/tiny_model.h"
 
 namespace clove::test {
 namespace {
@@ -12,21 +9,16 @@ using engine::Sequence;
 using engine::Token;
 using Rows = std::vector<std::vector<float>>;
 
-struct Windows : testing::Test {
+struct Windows : OnEachDevice {
   static constexpr uint32_t kWindow = 8;
 
   // Its weights are floats, so that the plain reference holds closely.
-  static void SetUpTestSuite() {
+  void SetUp() override {
     tiny = std::make_unique<TinyModel>("gemma4");
     tiny->add_gemma4_parts(kWindow);
     tiny->format = gguf::Format::f32;
-    const engine::Settings settings = {.capacity = {.sequences = 2, .context = 2048, .micro_batch = 32}};
+    const engine::Settings settings = settings_for(GetParam(), {.sequences = 2, .context = 2048, .micro_batch = 32});
     loaded = std::make_unique<engine::Engine>(tiny->open(), settings, 0, ignore_progress);
-  }
-
-  static void TearDownTestSuite() {
-    loaded.reset();
-    tiny.reset();
   }
 
   static std::vector<Token> text(size_t size) {
@@ -44,7 +36,7 @@ struct Windows : testing::Test {
     return rows;
   }
 
-  static Rows expected(engine::Tokens tokens) {
+  [[nodiscard]] Rows expected(engine::Tokens tokens) const {
     const steps::Model& model = loaded->model();
     std::vector<steps::reference::Cache> caches(model.steps.size());
     Rows rows;
@@ -57,12 +49,12 @@ struct Windows : testing::Test {
     return rows;
   }
 
-  static inline std::unique_ptr<TinyModel> tiny;
-  static inline std::unique_ptr<engine::Engine> loaded;
+  std::unique_ptr<TinyModel> tiny;
+  std::unique_ptr<engine::Engine> loaded;
 };
 
 // The longer prompt passes the pool's size several times. Logits are about 2, and a wrong key moves them by as much.
-TEST_F(Windows, NoChunkOverwritesWhatIsStillInTheWindow) {
+TEST_P(Windows, NoChunkOverwritesWhatIsStillInTheWindow) {
   for (const size_t prompt : {40, 700}) {
     const std::vector<Token> tokens = text(prompt + 2 * kWindow);
     const Rows exact = expected(tokens);
@@ -76,7 +68,7 @@ TEST_F(Windows, NoChunkOverwritesWhatIsStillInTheWindow) {
   }
 }
 
-TEST_F(Windows, ADraftCanAlwaysBeTakenBack) {
+TEST_P(Windows, ADraftCanAlwaysBeTakenBack) {
   const std::vector<Token> tokens = text(220);
   Sequence sequence(*loaded);
   sequence.absorb(std::span(tokens).first(192), ignore_progress);
@@ -90,7 +82,7 @@ TEST_F(Windows, ADraftCanAlwaysBeTakenBack) {
   }
 }
 
-TEST_F(Windows, ALongerWayBackEndsAtTheCheckpointOrAtNothing) {
+TEST_P(Windows, ALongerWayBackEndsAtTheCheckpointOrAtNothing) {
   Sequence sequence(*loaded);
   sequence.absorb(text(130), ignore_progress);
   sequence.checkpoint();
@@ -105,7 +97,7 @@ TEST_F(Windows, ALongerWayBackEndsAtTheCheckpointOrAtNothing) {
 }
 
 // With its table on the host, each token has to come back before the next is queued.
-TEST_F(Windows, AReplyIsWhatVerifyingItPicks) {
+TEST_P(Windows, AReplyIsWhatVerifyingItPicks) {
   const steps::Sampling lively = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 3, .seed = 5};
   std::vector<Token> reply;
   Sequence(*loaded, lively)
@@ -116,6 +108,8 @@ TEST_F(Windows, AReplyIsWhatVerifyingItPicks) {
   verifying.absorb(text(120), ignore_progress);
   EXPECT_THAT(verifying.verify(std::span(reply).first(16)), testing::ElementsAreArray(std::span(reply).subspan(1)));
 }
+
+INSTANTIATE_TEST_SUITE_P(Devices, Windows, each_device(), device_of);
 
 }  // namespace
 }  // namespace clove::test

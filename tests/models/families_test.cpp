@@ -72,19 +72,9 @@ TEST(Llama, NamesAnImpossibleSize) {
   }
 }
 
-// Four experts of width 32, of which a token takes two.
-void add_experts(TinyModel& tiny) {
-  tiny.set("expert_count", 4U);
-  tiny.set("expert_used_count", 2U);
-  for (const char* name : {"ffn_gate", "ffn_up", "ffn_down"}) tiny.set_in_layers(name, {});
-  tiny.set_in_layers("ffn_gate_inp", {64, 4});
-  tiny.set_in_layers("ffn_gate_up_exps", {64, 64, 4});
-  tiny.set_in_layers("ffn_down_exps", {32, 64, 4});
-}
-
 TEST(Experts, AMergedTensorHasEachExpertsGateAndThenItsUp) {
   TinyModel tiny;
-  add_experts(tiny);
+  tiny.add_experts();
   const gguf::File& file = tiny.open();
   const steps::Model model = models::build_model(file);
   EXPECT_THAT(step_names(model, 4, 7), testing::ElementsAre("experts router", "experts gate_up", "experts down"));
@@ -102,7 +92,7 @@ TEST(Experts, NamesImpossibleCounts) {
                                           {"expert_count", 5000, "5000 experts are too many"},
                                           {"expert_count", 8, "call for [64, 64, 8]"}}) {
     TinyModel tiny;
-    add_experts(tiny);
+    tiny.add_experts();
     tiny.set(key, value);
     EXPECT_THAT(error_of_building(tiny), HasSubstr(cause));
   }
@@ -117,7 +107,8 @@ TEST(Gemma4, TheTailTakesTheLayersThatOnlyShareACache) {
   EXPECT_THAT(step_names(model, model.tail - 1, model.tail + 1), testing::ElementsAre("window", "output"));
   EXPECT_EQ(std::get<steps::Attention>(model.steps[model.tail + 9].operation).cache_of, model.tail - 1);
   std::vector<uint32_t> widths;
-  for (const steps::Value value : model.carried_values()) widths.push_back(model.widths[value]);
+  for (const steps::Value value : model.values_taken_over(model.tail, model.steps.size()))
+    widths.push_back(model.widths[value]);
   EXPECT_THAT(widths, testing::ElementsAre(64, 64, 64));  // the stream, the per-layer inputs and the heads
 }
 
@@ -135,7 +126,7 @@ TEST(Gemma4, NamesWhatCannotBe) {
 
 TEST(GptOss, EverySecondLayerHasAWindow) {
   TinyModel tiny("gpt-oss");
-  add_experts(tiny);
+  tiny.add_experts();
   tiny.set("attention.sliding_window", 128U);
   tiny.set_in_layers("ffn_norm", {});
   tiny.set_in_layers("post_attention_norm", {64});

@@ -3,7 +3,7 @@
 #include <array>
 #include <map>
 
-#include "rig.h"
+#include "tested_device.h"
 
 namespace clove::test {
 namespace {

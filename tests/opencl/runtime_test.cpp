@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "rig.h"
+#include "tested_device.h"
 
 namespace clove::test {
 namespace {
@@ -20,17 +20,17 @@ struct Runtime : testing::Test {
   // Runs the model afresh, and says whether that took the compiler.
   bool compiles() {
     log.clear();
-    EXPECT_TRUE(Rig(model, options).agrees(Role::decode, consecutive(2), kFloatNoise));
+    EXPECT_TRUE(Rig(model, opener(options)).agrees(Role::decode, consecutive(2), kFloatNoise));
     return log.find("compiled") != std::string::npos;
   }
 
   [[nodiscard]] std::string error_of_running() const {
-    return error_of([&] { return Rig(model, options).run(Role::decode, consecutive(2)); });
+    return error_of([&] { return Rig(model, opener(options)).run(Role::decode, consecutive(2)); });
   }
 
   RandomWeights random;
   steps::Model model = model_reading(random.matrix(gguf::Format::f32, 2048, 32));
-  opencl::BackendOptions options = test_options();
+  opencl::Options options = test_options();
   TempFolder folder;
   std::string log;
 };
@@ -98,8 +98,20 @@ TEST_F(Runtime, GroupsShrinkToWhatABuiltKernelAllows) {
   EXPECT_THAT(log, HasSubstr("groups of 32 at most"));
 }
 
+TEST_F(Runtime, ManyUnitsWithGroupsOf64ShareFewTiles) {
+  options.profile.is_gpu = true;
+  options.profile.compute_units = 100;
+  options.profile.largest_group = 64;
+  options.tuning.reset();
+  model = model_reading(random.table(random.exact_vector(size_t{65} * 704), 704));
+  append(model, steps::Projection{.parts = {{random.matrix(gguf::Format::q4_0, 129, 704)}}}, 129);
+  Rig rig(model, opener(options));
+  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(13), kFloatNoise));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(65), rounding().on_matrix_units ? kBfloatNoise : kFloatNoise));
+}
+
 TEST_F(Runtime, ReplayingSetsNoArgumentAndAllocatesNothing) {
-  Rig rig(model, options);
+  Rig rig(model, opener(options));
   rig.backend().set_sampling(0, {});
   rig.backend().pick(Role::decode, consecutive(1));
   rig.backend().pick_again();
@@ -112,7 +124,7 @@ TEST_F(Runtime, ReplayingSetsNoArgumentAndAllocatesNothing) {
 }
 
 TEST_F(Runtime, ATokenOutsideTheVocabularyIsRefused) {
-  Rig rig(model, options);
+  Rig rig(model, opener(options));
   for (const steps::Token token : {-1, 2048}) {
     const std::vector<steps::Column> columns = {{token}};
     EXPECT_THAT(error_of([&] { return rig.run(Role::decode, columns); }), HasSubstr("use ids from 0 to 2047"));

@@ -1,6 +1,6 @@
 // Stages are functions: two of them, of different formats, run one after the other within one kernel.
 #include "opencl/lowering.h"
-#include "rig.h"
+#include "tested_device.h"
 
 namespace clove::test {
 namespace {
@@ -54,7 +54,7 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
 
   Device device(test_options().profile, false);
   Arena arena(device);
-  const Weights weights(device, arena, model, false, ignore_progress);
+  const Weights weights(device, arena, model, {true, true, true}, {false, false, false}, ignore_progress);
   std::deque<Buffer> buffers;
   for (int i = 0; i < 4; ++i) buffers.emplace_back(device, "a test").reserve(input.size() * sizeof(float));
   buffers[0].write(0, input.data(), input.size() * sizeof(float));

@@ -1,5 +1,5 @@
 // Runs the code for hardware that is not at hand, with its built-in functions written out as their makers define them.
-#include "rig.h"
+#include "tested_device.h"
 
 namespace clove::test {
 namespace {
@@ -79,7 +79,7 @@ struct VendorDots : testing::Test {
   static std::string log_with(Dot dot, std::string_view definition) {
     prelude = fmt::format("{}\n{}\n", kDots, definition);
     std::string log;
-    opencl::BackendOptions options = test_options();
+    opencl::Options options = test_options();
     options.profile.capabilities.dot = dot;
     options.log = [&](LogLevel /*level*/, std::string_view line) { log += line; };
     RandomWeights random;
@@ -87,7 +87,7 @@ struct VendorDots : testing::Test {
     const steps::Projection step = {
         .parts = {{random.matrix(gguf::Format::q8_0, 32, 64)}, {random.matrix(gguf::Format::q5_0, 32, 64)}}};
     append(model, step, 64);
-    EXPECT_TRUE(Rig(model, options).agrees(Role::decode, consecutive(1), kFloatNoise));
+    EXPECT_TRUE(Rig(model, opener(options)).agrees(Role::decode, consecutive(1), kFloatNoise));
     return log;
   }
 };

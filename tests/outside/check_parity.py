@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compare logits with llama.cpp's, over the pairwise set of tools/parity_set.py, on the default device.
+"""Compare logits with llama.cpp's, over the pairwise set of tools/parity_set.py: on the CPU, on OpenCL, and on both.
 
 Usage: check_parity.py CLOVE, with LLAMA_PREFIX naming a llama.cpp installation.
 """
@@ -12,12 +12,22 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
-# All dense cases, and for experts each family, each batch size and the strict cases.
-QUICK = r"^(llama|qwen2\.5|qwen3-0)|^\S+ q4_k_m --(set expert_ffn=256 --)?length 75|experts=\d --prefill|e2b q4_k_m.*1030|oss.*=4.*ub 33"
-ONLY = "" if os.environ.get("CLOVE_FULL_TESTS") == "1" else QUICK
+# PoCL spends its time compiling, so it takes each family once, and the kernel tests cover its formats.
+ON_OPENCL = (
+    r"^(llama|qwen2\.5|qwen3-0)\S+ q4_k_m|8b q4_0 (--length 1100|--set last_ffn_gain)|a2.7b q8_0 --set experts=4 --prefill"
+    r"|^qwen3-30b-a3b q4_k_m --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
+)
+ON_BOTH = r"^(llama-3.1-8b q4_0|gemma-4-e2b q4_k_m) --length 1100|--device-memory"
+FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 with tempfile.TemporaryDirectory() as cache:
     # PoCL would compile each kernel a second time for its group size.
     env = os.environ | {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
-    command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--only", ONLY, "--cache-dir", cache]
-    sys.exit(subprocess.run(command, env=env, check=False).returncode)
+    command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--cache-dir", cache, "--references", cache]
+    for flags in (
+        ["--device", "cpu"],
+        ["--device", "opencl", "--only", "" if FULL else ON_OPENCL],
+        ["--device", "opencl", "--routes", "--only", "" if FULL else ON_BOTH],
+    ):
+        if subprocess.run([*command, *flags], env=env, check=False).returncode != 0:
+            sys.exit(1)

@@ -28,11 +28,12 @@ class RealModel(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.cache = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
-        cls.model = ["-hf", REPOSITORY, "--cache-dir", cls.cache, "--device", "opencl"]
+        cls.model = ["-hf", REPOSITORY, "--cache-dir", cls.cache]
 
     def test_it_completes_a_sentence(self):
-        reply = run(self.clove, "run", *self.model, "-p", "The capital of France is", "-n", 8, "--temp", 0)
-        self.assertIn("Paris", reply.stdout)
+        for device in ("cpu", "opencl"):
+            flags = ["-p", "The capital of France is", "-n", 8, "--temp", 0, "--device", device]
+            self.assertIn("Paris", run(self.clove, "run", *self.model, *flags).stdout)
 
     def test_perplexity_is_within_one_percent_of_llama_cpps(self):
         ours = perplexity(self.clove, "perplexity", *self.model)

@@ -59,17 +59,17 @@ class RandomWeights {
   }
 
  private:
-  // Where a block's f16 scale lies, and its f16 offset if it has one.
-  static std::vector<size_t> scale_places(gguf::Format format) {
+  // Where a block's f16 scale lies, and its f16 offset if it has one, with the factor that centres the weights.
+  static std::vector<std::pair<size_t, float>> scale_places(gguf::Format format) {
     switch (format) {
-      case gguf::Format::q2_k: return {80, 82};
-      case gguf::Format::q3_k: return {108};
-      case gguf::Format::q6_k: return {208};
-      case gguf::Format::q4_1:
-      case gguf::Format::q5_1:
-      case gguf::Format::q4_k:
-      case gguf::Format::q5_k: return {0, 2};
-      default: return {0};
+      case gguf::Format::q2_k: return {{80, 1}, {82, 1.5F}};
+      case gguf::Format::q3_k: return {{108, 1}};
+      case gguf::Format::q6_k: return {{208, 1}};
+      case gguf::Format::q4_1: return {{0, 1}, {2, -7.5F}};
+      case gguf::Format::q5_1: return {{0, 1}, {2, -15.5F}};
+      case gguf::Format::q4_k: return {{0, 1}, {2, 7.5F}};
+      case gguf::Format::q5_k: return {{0, 1}, {2, 15.5F}};
+      default: return {{0, 1}};
     }
   }
 
@@ -78,7 +78,7 @@ class RandomWeights {
     for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(random_());
     std::uniform_real_distribution<float> size(0.6F * scale, 1.4F * scale);
     const auto next_scale = [&] { return random_() % 2 == 0 ? size(random_) : -size(random_); };
-    const std::vector<size_t> places = scale_places(format);
+    const auto places = scale_places(format);
     for (size_t at = 0; at < bytes.size(); at += gguf::info(format).block_bytes) {
       const auto put = [&](size_t place, auto bits) { std::memcpy(&bytes[at + place], &bits, sizeof bits); };
       if (format == gguf::Format::f32) {
@@ -88,7 +88,8 @@ class RandomWeights {
       } else if (format == gguf::Format::mxfp4) {
         put(0, static_cast<uint8_t>(127 + std::ilogb(scale) + static_cast<int>(random_() % 2)));
       } else {
-        for (const size_t place : places) put(place, float_to_half(next_scale()));
+        const float own = next_scale();
+        for (const auto& [place, factor] : places) put(place, float_to_half(own * factor));
       }
     }
     return bytes;

@@ -56,6 +56,21 @@ class TinyModel {
     set_in_layers("proj", {32, kWidth});
   }
 
+  // Four experts of width 32, of which a token takes two.
+  void add_experts() {
+    set("expert_count", 4U);
+    set("expert_used_count", 2U);
+    set_in_layers("ffn_gate_inp", {kWidth, 4});
+    set_in_layers("ffn_gate_up_exps", {kWidth, 64, 4});
+    set_in_layers("ffn_down_exps", {32, kWidth, 4});
+    if (family_ != "gemma4") {
+      for (const char* name : {"ffn_gate", "ffn_up", "ffn_down"}) set_in_layers(name, {});
+      return;
+    }
+    for (const char* name : {"pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"}) set_in_layers(name, {kWidth});
+    shapes["blk.0.ffn_gate_inp.scale"] = shapes["blk.1.ffn_gate_inp.scale"] = {kWidth};
+  }
+
   // Once.
   const gguf::File& open() {
     for (const auto& [name, shape] : shapes) {

@@ -51,15 +51,15 @@ struct Experts : testing::Test {
 
   steps::Model model_of(const Layer& layer) { return model_of(layer, random.vector(size_t{kColumns} * layer.experts)); }
 
-  static void expect_both_skeletons(const steps::Model& model, const opencl::BackendOptions& options = wide()) {
+  static void expect_both_skeletons(const steps::Model& model, const RigOptions& options = wide()) {
     Rig rig(model, options);
     EXPECT_TRUE(rig.agrees(Role::decode, consecutive(3), 2 * kInt8Noise));
     EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kColumns), 2 * kInt8Noise));
     EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(17), 2 * kInt8Noise));
   }
 
-  static opencl::BackendOptions wide() {
-    opencl::BackendOptions options = test_options();
+  static RigOptions wide() {
+    RigOptions options;
     options.capacity = {.context = 256, .micro_batch = 256};
     return options;
   }
@@ -128,8 +128,8 @@ TEST_F(Experts, BitsDependOnNeitherTheRunNorTheBatchNorTheBuffers) {
   const Rows alone = rig.run(Role::decode, consecutive(16), 1);
   EXPECT_EQ(rig.run(Role::decode, consecutive(16)), alone);
 
-  opencl::BackendOptions capped = wide();
-  capped.profile.largest_buffer = 500 << 10;
+  RigOptions capped = wide();
+  capped.largest_buffer = 500 << 10;
   Rig split(model, capped);
   EXPECT_EQ(split.run(Role::decode, consecutive(16)), alone);
   EXPECT_EQ(split.run(Role::prefill, consecutive(70)), prompt);

@@ -11,11 +11,6 @@ namespace {
 
 namespace reference = steps::reference;
 
-std::string setting(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? otherwise : value;
-}
-
 double root_mean_square(const reference::Vector& values) {
   return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) /
                    static_cast<double>(values.size()));
@@ -23,31 +18,12 @@ double root_mean_square(const reference::Vector& values) {
 
 }  // namespace
 
-bool full_tests() { return setting("CLOVE_FULL_TESTS", "") == "1"; }
-
-bool has_matrix_stand_ins() { return setting("CLOVE_TEST_STAND_IN", "") == "matrix"; }
-
-opencl::BackendOptions test_options() {
-  using opencl::Features;
-  const std::map<std::string, Features> levels = {
-      {"native", Features::native}, {"portable", Features::portable}, {"baseline", Features::baseline}};
-  opencl::BackendOptions options = {.capacity = {.context = 128, .micro_batch = 128}};
-  options.profile = opencl::restrict_to(levels.at(setting("CLOVE_TEST_FEATURES", "native")),
-                                        opencl::choose_device(setting("CLOVE_TEST_DEVICE", "auto")));
-  if (setting("CLOVE_TEST_TUNING", "") == "gpu") {
-    options.profile.is_gpu = true;
-    options.profile.shares_host_memory = false;
-  }
-  if (setting("CLOVE_TEST_VERBOSE", "") == "1")
-    options.log = [](LogLevel, std::string_view line) { fmt::print("{}\n", line); };
-  options.profile.capabilities.matrix_units |= has_matrix_stand_ins();
-  options.tuning = opencl::default_tuning(options.profile);
-  if (has_matrix_stand_ins()) {
-    options.tuning->matmul = options.tuning->paired_matmul = {
-        .group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile
-  }
-  return options;
+std::string setting(const char* name, const char* otherwise) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? otherwise : value;
 }
+
+bool full_tests() { return setting("CLOVE_FULL_TESTS", "") == "1"; }
 
 testing::AssertionResult is_close(const Rows& actual, const Rows& expected, double noise) {
   if (actual.size() != expected.size() || actual.empty()) return testing::AssertionFailure() << "rows are missing";
@@ -78,8 +54,7 @@ steps::Model model_reading(const steps::Matrix& inputs) {
   return {.widths = {inputs.row_length}, .steps = {{"embed", steps::Embedding{inputs, 0}}}, .tail = 1};
 }
 
-Rig::Rig(steps::Model model, const opencl::BackendOptions& options)
-    : model_(std::move(model)), backend_(opencl::load_model(model_, options, ignore_progress)) {
+Rig::Rig(steps::Model model, const Opener& open) : model_(std::move(model)), backend_(open(model_)) {
   const steps::Capacity capacity = backend_->capacity();
   const uint32_t pages = divide_up(capacity.context, steps::kPagePositions);
   const uint32_t ring = std::min(pages, steps::most_windowed_pages(model_.widest_window(), capacity));

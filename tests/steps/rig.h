@@ -1,14 +1,16 @@
 // Runs a few steps on a device, and compares the result with their plain references.
-// docs/testing.md lists the environment variables that choose the device and the cases.
+// Each processor's test program takes this folder's tests. docs/testing.md lists the environment variables that choose
+// the device and the cases.
 #pragma once
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <memory>
 #include <vector>
 
-#include "opencl/backend.h"
+#include "steps/backend.h"
 #include "steps/reference.h"
 #include "support/helpers.h"
 #include "support/random_weights.h"
@@ -23,8 +25,29 @@ inline constexpr double kHalfNoise = 3e-4;    // one rounding to 11 bits
 inline constexpr double kInt8Noise = 8e-3;    // steps of 1/127 of a block's largest value
 inline constexpr double kBfloatNoise = 5e-3;  // activations, scales, offsets and weights, each rounded to 8 bits
 
+// An environment variable.
+std::string setting(const char* name, const char* otherwise);
 bool full_tests();
-opencl::BackendOptions test_options();
+
+// Limits that a test can lower, where the processor has them. Zero leaves one as it is.
+struct RigOptions {
+  steps::Capacity capacity = {.context = 128, .micro_batch = 128};
+  uint64_t largest_buffer = 0;
+  uint32_t largest_group = 0;
+  uint32_t compute_units = 0;
+  uint32_t unsplit_values = 0;
+};
+
+// What the processor under test rounds, beyond activations and the cache.
+struct Rounding {
+  bool on_matrix_units = false;
+  bool int8_queries = false;  // when it decodes with quantized keys
+};
+
+// Each test program defines these two.
+using Opener = std::function<std::unique_ptr<steps::Backend>(const steps::Model&)>;
+Opener opener(const RigOptions& options);
+Rounding rounding();
 
 // The errors' root mean square is within `noise`, and none is over eight times that. A NaN fails.
 testing::AssertionResult is_close(const Rows& actual, const Rows& expected, double noise);
@@ -48,7 +71,8 @@ void append(steps::Model& model, Operation operation, uint32_t width) {
 class Rig {
  public:
   // Maps the pages of all sequences, in an order that differs from their positions'.
-  explicit Rig(steps::Model model, const opencl::BackendOptions& options = test_options());
+  Rig(steps::Model model, const Opener& open);
+  explicit Rig(steps::Model model, const RigOptions& options = {}) : Rig(std::move(model), opener(options)) {}
 
   [[nodiscard]] steps::Backend& backend() const { return *backend_; }
   [[nodiscard]] steps::reference::Cache& reference_cache(size_t step) { return caches_[{step, 0}]; }
@@ -65,24 +89,6 @@ class Rig {
   steps::Model model_;
   std::unique_ptr<steps::Backend> backend_;
   std::map<std::pair<size_t, uint32_t>, steps::reference::Cache> caches_;  // by step and sequence
-};
-
-// Whether the stand-ins for matrix units are asked for.
-bool has_matrix_stand_ins();
-
-// Puts another function in the place of one of the driver's while it lasts.
-template <auto kFunction>
-class Replaced {
- public:
-  using Function = std::remove_reference_t<decltype(opencl::api().*kFunction)>;
-
-  explicit Replaced(Function replacement) : previous_(std::exchange(opencl::api().*kFunction, replacement)) {}
-  ~Replaced() { opencl::api().*kFunction = previous_; }
-  Replaced(const Replaced&) = delete;
-  Replaced& operator=(const Replaced&) = delete;
-
- private:
-  Function previous_;
 };
 
 }  // namespace clove::test

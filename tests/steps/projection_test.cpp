@@ -49,11 +49,10 @@ struct Projections : testing::Test {
     return model;
   }
 
-  static void expect_both_skeletons(const steps::Model& model, double noise,
-                                    const opencl::BackendOptions& options = test_options()) {
+  static void expect_both_skeletons(const steps::Model& model, double noise, const RigOptions& options = {}) {
     Rig rig(model, options);
     EXPECT_TRUE(rig.agrees(Role::decode, consecutive(13), noise));
-    if (options.profile.capabilities.matrix_units) noise = std::max(noise, kBfloatNoise);
+    if (rounding().on_matrix_units) noise = std::max(noise, kBfloatNoise);
     EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kColumns), noise));
   }
 
@@ -118,11 +117,7 @@ TEST_F(Projections, AGateTakesAStretchAndItsResultIsCapped) {
                                             .soft_cap = 1.5F,
                                             .output = 2}});
   model.tail = model.steps.size();
-  for (const bool on_host : {false, true}) {
-    opencl::BackendOptions options = test_options();
-    options.tuning->looks_up_on_host = on_host;
-    expect_both_skeletons(model, 2 * kFloatNoise, options);
-  }
+  expect_both_skeletons(model, 2 * kFloatNoise);
 }
 
 TEST_F(Projections, StepsEncodeForTheNextOne) {
@@ -146,22 +141,11 @@ TEST_F(Projections, WeightsSplitOverBuffersGiveTheSameBits) {
   steps::Model model = model_reading(random.matrix(Format::q8_0, 9000, 256));
   append(model, Projection{.parts = {biased(Format::q8_0, 3008, 256), biased(Format::q4_0, 3001, 256)}}, 6009);
   const std::vector<steps::Column> columns = {{0, 0}, {4500, 1}, {8999, 2}};
-  opencl::BackendOptions capped = test_options();
-  capped.profile.largest_buffer = 1 << 20;
+  RigOptions capped;
+  capped.largest_buffer = 1 << 20;
   Rig split(model, capped);
   EXPECT_EQ(split.run(Role::decode, columns), Rig(model).run(Role::decode, columns));
   EXPECT_TRUE(split.agrees(Role::prefill, columns, kInt8Noise));
-}
-
-TEST_F(Projections, ManyUnitsWithGroupsOf64ShareFewTiles) {
-  opencl::BackendOptions options = test_options();
-  options.profile.is_gpu = true;
-  options.profile.compute_units = 100;
-  options.profile.largest_group = 64;
-  options.tuning.reset();
-  steps::Model model = reading_exact(704);
-  append(model, Projection{.parts = {{random.matrix(Format::q4_0, 129, 704)}}}, 129);
-  expect_both_skeletons(model, kFloatNoise, options);
 }
 
 // Each of these is past the range of f16: as a value, as a block's sum, or as a residual.

@@ -15,7 +15,7 @@ struct Picking : testing::Test {
   static constexpr uint32_t kDraws = 2000;
 
   void load(uint32_t rows) {
-    opencl::BackendOptions options = test_options();
+    RigOptions options;
     options.capacity.context = kDraws + 16;
     logits.resize(size_t{rows} * kVocabulary);
     rig = std::make_unique<Rig>(model_reading(random.table(logits, kVocabulary)), options);

@@ -12,11 +12,12 @@ using steps::Role;
 constexpr float kDeviation = 1.3F;  // of the inputs
 
 // A small key may still round the other way than the reference's. Matrix units take weights and queries in f16, and
-// other devices meet quantized keys with int8 queries when they decode. A query's error grows with the scores.
+// other GPUs meet quantized keys with int8 queries when they decode. A query's error grows with the scores.
 double noise_of(const Attention& step, Role role) {
   const double scores = kDeviation * kDeviation * step.score_scale * std::sqrt(step.head_size);
-  if (test_options().profile.capabilities.matrix_units) return kHalfNoise * (1 + scores);
-  return role == Role::decode && gguf::is_quantized(step.formats.keys) ? kInt8Noise * scores : 1e-4;
+  if (rounding().on_matrix_units) return kHalfNoise * (1 + scores);
+  return rounding().int8_queries && role == Role::decode && gguf::is_quantized(step.formats.keys) ? kInt8Noise * scores
+                                                                                                  : 1e-4;
 }
 
 Attention attention(uint32_t heads, uint32_t kv_heads, uint32_t size, uint32_t turned, bool across_halves = false) {
@@ -44,8 +45,8 @@ bool rounds_by_chance(Attention step, const std::vector<float>& input, uint32_t 
   return cached(-1e-6F) != cached(1e-6F);
 }
 
-opencl::BackendOptions with_context(uint32_t context, uint32_t sequences = 1) {
-  opencl::BackendOptions options = test_options();
+RigOptions with_context(uint32_t context, uint32_t sequences = 1) {
+  RigOptions options;
   options.capacity.context = context;
   options.capacity.sequences = sequences;
   return options;
@@ -66,10 +67,10 @@ struct Attending : testing::Test {
   }
 
   // A prompt in uneven batches over several pages, and then generated tokens.
-  void expect_prompt_and_reply(const Attention& step, uint32_t prompt, uint32_t unsplit_values = 65536) {
+  void expect_prompt_and_reply(const Attention& step, uint32_t prompt, uint32_t unsplit_values = 0) {
     const std::vector<steps::Column> columns = consecutive(prompt + 5);
-    opencl::BackendOptions options = with_context(columns.size());
-    options.tuning->attention.unsplit_values = unsplit_values;
+    RigOptions options = with_context(columns.size());
+    options.unsplit_values = unsplit_values;
     Rig rig(model_of(step, columns.size()), options);
     const auto first = std::span(columns).first(prompt);
     EXPECT_TRUE(is_close(rig.run(Role::prefill, first, 77), rig.expected(first), noise_of(step, Role::prefill)));
@@ -161,9 +162,9 @@ TEST_F(Attending, EncodesForTheNextProjection) {
 }
 
 TEST_F(Attending, SplitsMerge) {
-  opencl::BackendOptions options = with_context(200);
-  options.tuning = opencl::limit_groups(*options.tuning, 32);
-  options.tuning->attention.unsplit_values = 1;
+  RigOptions options = with_context(200);
+  options.largest_group = 32;
+  options.unsplit_values = 1;
   const Attention step = attention(2, 1, 32, 32);
   Rig rig(model_of(step, 80), options);
   EXPECT_TRUE(rig.agrees(Role::decode, consecutive(80), noise_of(step, Role::decode)));
@@ -177,10 +178,10 @@ TEST_F(Attending, AColumnsBitsDependOnNeitherItsBatchNorTheBuffers) {
   step.sinks = random.vector(4, 2);
   const steps::Model model = model_of(step, kDeep);
   const std::vector<steps::Column> batch = {{7, kDeep, 0}, {1, 0, 1}, {8, kDeep + 1, 0}, {2, 1, 1}, {3, 2, 1}};
-  opencl::BackendOptions options = with_context(kDeep + 2, 2);
-  options.profile.compute_units = 2;
+  RigOptions options = with_context(kDeep + 2, 2);
+  options.compute_units = 2;
   Rig whole(model, options);
-  options.profile.largest_buffer = 96 << 10;
+  options.largest_buffer = 96 << 10;
   Rig split(model, options);
   EXPECT_TRUE(split.agrees(Role::prefill, consecutive(kDeep), noise_of(step, Role::prefill)));
   whole.run(Role::prefill, consecutive(kDeep), split.backend().capacity().micro_batch);

@@ -1,0 +1,52 @@
+// Highway includes this file once for each target.
+#include "cpu/kernels.h"
+
+#ifdef __x86_64__
+#define HWY_WANT_SSSE3 1
+#define HWY_BASELINE_TARGETS HWY_SSSE3
+#define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_AVX3_DL)
+#else
+#include <sys/auxv.h>
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+// Only after it.
+#include "cpu/attention-inl.h"
+
+namespace clove::cpu::HWY_NAMESPACE {
+
+template <Dot kDot = Dot::plain>
+Kernels kernels(std::string_view name) {
+  return {name, sum_of_squares, encode, multiply<kDot>, gate, cap, attend};
+}
+
+}  // namespace clove::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace clove::cpu {
+
+// Highway's targets do not say which dot products there are.
+std::vector<Kernels> supported_kernels() {
+  std::vector<Kernels> supported;
+#if HWY_ARCH_X86
+  const int64_t targets = hwy::SupportedTargets();
+  if ((targets & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512vnni"))
+    supported.push_back(N_AVX3::kernels("AVX-512 with VNNI"));
+  if ((targets & HWY_AVX2) != 0) supported.push_back(N_AVX2::kernels("AVX2"));
+  if ((targets & HWY_SSSE3) != 0) supported.push_back(N_SSSE3::kernels("SSSE3"));
+#else
+  using N_NEON::Dot;
+  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) supported.push_back(N_NEON::kernels<Dot::matrices>("NEON with i8mm"));
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
+    supported.push_back(N_NEON::kernels<Dot::quads>("NEON with dot products"));
+  supported.push_back(N_NEON::kernels("NEON"));
+#endif
+  return supported;
+}
+
+}  // namespace clove::cpu
+#endif

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "steps/backend.h"
+
+namespace clove::cpu {
+
+// The token that follows `history`, or kNoToken if the logits are not finite. It changes them.
+steps::Token pick(const steps::Sampling& sampling, std::span<const steps::Token> history, std::span<float> logits);
+
+}  // namespace clove::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace clove::cpu {
+
+// Threads claim shrinking shares of a job, so a slow core holds up only its last few tasks, and one that has not woken
+// holds up none. They spin between the steps of a token, and sleep after that.
+class ThreadPool {
+ public:
+  explicit ThreadPool(uint32_t threads) : threads_(threads) {}
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  [[nodiscard]] uint32_t threads() const { return threads_; }
+
+  // Runs task(index, thread) for each index below `count`, and waits. The caller is thread zero. Tasks must not throw.
+  template <typename Task>
+  void run(size_t count, const Task& task) {
+    post({static_cast<int32_t>(count), &task,
+          [](const void* own, uint32_t index, uint32_t thread) { (*static_cast<const Task*>(own))(index, thread); }});
+  }
+
+ private:
+  struct Job {
+    int32_t count = 0;
+    const void* task = nullptr;
+    void (*call)(const void* task, uint32_t index, uint32_t thread) = nullptr;
+  };
+
+  void post(const Job& job);
+  void work(uint32_t thread);
+  void serve(uint32_t thread);
+
+  uint32_t threads_;
+  Job job_;                                         // read only by who holds a claim
+  alignas(64) std::atomic<int32_t> unclaimed_ = 0;  // below zero to stop
+  alignas(64) std::atomic<int32_t> unfinished_ = 0;
+  std::vector<std::jthread> workers_;  // started by the first job
+};
+
+}  // namespace clove::cpu

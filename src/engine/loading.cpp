@@ -1,0 +1,156 @@
+#include "engine/loading.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cpu/processor.h"
+#include "engine/remembered_timings.h"
+#include "opencl/capacity.h"
+#include "opencl/processor.h"
+#include "placement/runner.h"
+
+namespace clove::engine {
+namespace {
+
+using placement::Placement;
+using placement::Side;
+
+constexpr uint32_t kCpuMicroBatch = 512;
+constexpr uint32_t kReplyRoom = 4096;  // tokens past the prompt that fitting leaves room for, unless -c says
+
+// From all of it, not what is free now, so that the placement does not vary from run to run.
+uint64_t usable_host_memory() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 5 * 4; }
+
+std::optional<opencl::DeviceProfile> find_gpu(const Settings& settings) {
+  if (settings.device == "cpu") return {};
+  if (settings.device != "auto") return opencl::choose_device(settings.device);
+  try {
+    opencl::DeviceProfile best = opencl::choose_device("opencl");
+    if (best.is_gpu) return best;
+    settings.log(LogLevel::detail, "using the CPU, since no OpenCL device is a GPU");
+  } catch (const Error& error) {
+    settings.log(LogLevel::detail, fmt::format("using the CPU, since {}", error.what()));
+  }
+  return {};
+}
+
+// Small buffers keep batches, and so the working memory, in proportion to a small budget.
+opencl::DeviceProfile within_settings(opencl::DeviceProfile profile, const Settings& settings) {
+  profile = opencl::restrict_to(settings.features, profile);
+  profile.memory =
+      settings.device_memory != 0 ? std::min(profile.memory, settings.device_memory) : profile.memory / 16 * 15;
+  profile.largest_buffer = std::min(
+      {profile.largest_buffer, profile.memory / 16, settings.max_buffer != 0 ? settings.max_buffer : UINT64_MAX});
+  return profile;
+}
+
+class Loader {
+ public:
+  explicit Loader(const Settings& settings) : settings_(settings), cpu_{.threads = settings.threads} {
+    if (const std::optional<opencl::DeviceProfile> found = find_gpu(settings)) {
+      gpu_ = {.profile = within_settings(*found, settings), .cache_folder = settings.cache_folder, .log = settings.log};
+    } else if (settings.wishes.needs_gpu()) {
+      fail("--route asks for a GPU, and none is in use: change it, or name one with --device");
+    }
+  }
+
+  std::unique_ptr<steps::Backend> load(const steps::Model& model, uint32_t least_context, const Progress& progress) {
+    const uint32_t wanted = std::max(least_context, settings_.capacity.context);
+    steps::Capacity capacity = settings_.capacity;
+    if (capacity.context == 0) capacity.context = model.trained_context;
+
+    placement::Memory memory = memory_for(model, settle(model, capacity, gpu_.has_value()));
+    if (settings_.capacity.context == 0)
+      memory.capacity.context = std::min(memory.capacity.context, least_context + kReplyRoom);
+    const Placement placed = placement::plan(model, gpu_ ? settings_.wishes : placement::Wishes{.gpu_layers = 0},
+                                             memory, timings(model), settings_.log);
+
+    const bool uses_gpu = std::ranges::count(placement::steps_on(Side::gpu, placed), true) > 0;
+    capacity = settle(model, capacity, uses_gpu);
+    if (capacity.context < wanted) {
+      fail(
+          "buffers of {} bytes hold a context of only {} tokens: raise --max-buffer, or lower -c and shorten the "
+          "prompt",
+          gpu_.value().profile.largest_buffer, capacity.context);
+    }
+    // A context that was not asked for ends where the device's memory does, so that a long reply ends as it should.
+    while (uses_gpu && memory.capacity.context < capacity.context) {
+      placement::Memory longer = memory;
+      longer.capacity.context = std::min(memory.capacity.context + memory.capacity.context / 16 + 1, capacity.context);
+      if (placement::bytes_on(Side::gpu, model, placed, longer) > memory.device)
+        capacity.context = memory.capacity.context;
+      memory = longer;
+    }
+    capacity.micro_batch = std::min(capacity.micro_batch, capacity.context);
+    if (gpu_) gpu_->times_steps = settings_.times_steps;
+    cpu_.times_steps = settings_.times_steps;
+    return open(model, placed, capacity, progress);
+  }
+
+ private:
+  [[nodiscard]] steps::Capacity settle(const steps::Model& model, steps::Capacity asked, bool uses_gpu) const {
+    if (uses_gpu && gpu_) return opencl::settle(model, asked, gpu_->profile, opencl::default_tuning(gpu_->profile));
+    asked.micro_batch = std::min(asked.micro_batch == 0 ? kCpuMicroBatch : asked.micro_batch, asked.context);
+    return asked;
+  }
+
+  [[nodiscard]] placement::Memory memory_for(const steps::Model& model, const steps::Capacity& capacity) const {
+    placement::Memory memory = {.host = settings_.host_memory != 0 ? settings_.host_memory : usable_host_memory(),
+                                .capacity = capacity};
+    if (!gpu_) return memory;
+    memory.shared = gpu_->profile.shares_host_memory;
+    const uint64_t all = memory.shared ? std::min(gpu_->profile.memory, memory.host) : gpu_->profile.memory;
+    memory.device = all - std::min(all, opencl::working_bytes(model, capacity, gpu_->profile));
+    return memory;
+  }
+
+  [[nodiscard]] std::optional<placement::Timings> timings(const steps::Model& model) const {
+    if (!gpu_ || !settings_.measures_routes || !settings_.wishes.leaves_a_choice()) return {};
+    const opencl::DeviceProfile& profile = gpu_->profile;
+    const RememberedTimings remembered(settings_.cache_folder, model,
+                                       fmt::format("{}\n{}\n{}\n{}", profile.name, profile.driver,
+                                                   static_cast<int>(settings_.features), cpu::describe(cpu_)));
+    if (std::optional<placement::Timings> known = remembered.find()) return known;
+
+    try {
+      const placement::Timings measured = placement::measure(
+          model, [&](const steps::Model& part, const Placement& placed, const steps::Capacity& asked) {
+            return open(part, placed, settle(part, asked, true), ignore_progress);
+          });
+      remembered.store(measured, settings_.log);
+      return measured;
+    } catch (const Error& error) {
+      settings_.log(LogLevel::detail, fmt::format("the routes were not timed: {}", error.what()));
+      return {};
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<steps::Backend> open(const steps::Model& model, const Placement& placed,
+                                                     const steps::Capacity& capacity, const Progress& progress) const {
+    placement::Processors processors;
+    cpu::Options cpu = cpu_;
+    const opencl::Holding holding = {placement::steps_on(Side::gpu, placed), placement::steps_on(Side::cpu, placed)};
+    if (gpu_ && std::ranges::count(holding.runs, true) > 0) {
+      opencl::Opened opened = opencl::open(model, holding, capacity, *gpu_, progress);
+      processors.gpu = std::move(opened.processor);
+      cpu.lent = std::move(opened.lent);
+    }
+    for (const placement::Place& place : placed) cpu.streamed.push_back(place.streamed);
+    processors.cpu = cpu::open(model, capacity.sequences, holding.lends, std::move(cpu), progress);
+    return placement::make_backend(model, placed, capacity, std::move(processors), settings_.log);
+  }
+
+  const Settings& settings_;
+  std::optional<opencl::Options> gpu_;
+  cpu::Options cpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<steps::Backend> load(const steps::Model& model, const Settings& settings, uint32_t least_context,
+                                     const Progress& progress) {
+  return Loader(settings).load(model, least_context, progress);
+}
+
+}  // namespace clove::engine

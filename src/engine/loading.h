@@ -1,0 +1,12 @@
+// From settings to a backend: finds the device, has the placement planned, and opens both sides.
+#pragma once
+
+#include "engine/settings.h"
+
+namespace clove::engine {
+
+// `model` must outlive it. It is refused before any weights load if it cannot have `least_context` tokens.
+std::unique_ptr<steps::Backend> load(const steps::Model& model, const Settings& settings, uint32_t least_context,
+                                     const Progress& progress);
+
+}  // namespace clove::engine

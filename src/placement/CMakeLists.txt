@@ -1,0 +1,1 @@
+clove_layer(placement USES clove_steps)

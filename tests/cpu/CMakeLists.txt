@@ -1,0 +1,1 @@
+clove_test(cpu USES step_tests clove_cpu)

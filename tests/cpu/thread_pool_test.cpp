@@ -1,0 +1,32 @@
+#include "cpu/thread_pool.h"
+
+#include <gmock/gmock.h>
+
+#include <chrono>
+
+namespace clove::test {
+namespace {
+
+TEST(ThreadPool, RunsEachTaskOnceWhetherItsThreadsSpinOrSleep) {
+  cpu::ThreadPool pool(5);
+  for (size_t job = 0; job < 2000; ++job) {
+    if (job % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    std::vector<int> runs(job % 67);
+    pool.run(runs.size(), [&](uint32_t index, uint32_t thread) { runs.at(index) += thread < 5 ? 1 : 2; });
+    ASSERT_THAT(runs, testing::Each(1));
+  }
+}
+
+TEST(ThreadPool, OthersTakeOverFromAThreadThatIsHeldUp) {
+  constexpr int kTasks = 800;
+  cpu::ThreadPool pool(2);
+  std::atomic<int> done = 0;
+  pool.run(kTasks, [&](uint32_t index, uint32_t /*thread*/) {
+    while (index == 0 && done < kTasks * 7 / 8) std::this_thread::yield();
+    ++done;
+  });
+  EXPECT_EQ(done, kTasks);
+}
+
+}  // namespace
+}  // namespace clove::test

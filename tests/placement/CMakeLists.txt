@@ -1,0 +1,1 @@
+clove_test(placement USES clove_placement clove_cpu clove_models)
