@@ -52,9 +52,8 @@ DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, co
   const uint32_t blocks = padded_size(step) / 32;
   DecodeShape shape = {
       .on_matrix_units = profile.capabilities.matrix_units, .slice_positions = 8, .window = step.window};
-  // Without matrix units, small groups leave local memory for more heads.
-  const uint32_t largest =
-      shape.on_matrix_units ? sizes.group : std::min(sizes.group, std::max(padded_size(step), 128U));
+  // Large heads need many threads to be prepared soon. Small groups leave local memory for more heads.
+  const uint32_t largest = std::min(sizes.group, std::max(padded_size(step), 128U) * (shape.on_matrix_units ? 2 : 1));
   shape.group = std::max(largest, smallest_group(step));
   if (shape.on_matrix_units) {
     shape.parts.count = std::clamp(blocks / sizes.part_blocks, 1U, shape.group / kTeam);

@@ -30,14 +30,14 @@ struct Loading : testing::Test {
     return all;
   }
 
-  // Logits are about 2, and both sides round their activations to int8.
+  // Logits are about 3, and a wrong key or weight moves them by as much.
   void expect_the_cpus_logits() {
     const std::vector<float> expected = logits(settings_for("cpu", settings.capacity));
-    EXPECT_THAT(logits(settings), testing::Pointwise(testing::FloatNear(0.3F), expected));
+    EXPECT_THAT(logits(settings), testing::Pointwise(testing::FloatNear(0.1F), expected));
   }
 
   TinyModel tiny;
-  const gguf::File& file = tiny.open();
+  const gguf::File& file = tiny.open(gguf::Format::f32);
   engine::Settings settings = settings_for("opencl", {.sequences = 2, .context = 600, .micro_batch = 100});
   std::string log;
   std::string route;

@@ -16,9 +16,8 @@ struct Windows : OnEachDevice {
   void SetUp() override {
     tiny = std::make_unique<TinyModel>("gemma4");
     tiny->add_gemma4_parts(kWindow);
-    tiny->format = gguf::Format::f32;
     const engine::Settings settings = settings_for(GetParam(), {.sequences = 2, .context = 2048, .micro_batch = 32});
-    loaded = std::make_unique<engine::Engine>(tiny->open(), settings, 0, ignore_progress);
+    loaded = std::make_unique<engine::Engine>(tiny->open(gguf::Format::f32), settings, 0, ignore_progress);
   }
 
   static std::vector<Token> text(size_t size) {

@@ -18,8 +18,8 @@ GOOGLE = Path("/usr/src/googletest")
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 # Arm's variants differ only in their dot products, and emulated doubles make the references slow.
-PRODUCTS = "*Multiplies*:Projections.AColumns*"
-ON_ARM = "*" if FULL else "-*Depth*:*AtAnyDepth*:Attending.AColumns*:Picking.Draws*"
+PRODUCTS = "Products.*"
+EACH_KERNEL = "*" if FULL else "Products.*:Attending.*Size??:*Normed*:*AStep*:Resid*:Experts.AllAre*:*AGate*:*Greedy*"
 
 
 def build_for_arm(folder, pool):
@@ -46,7 +46,9 @@ def build_for_arm(folder, pool):
 
 
 def check(name, command, patterns, **env):
-    output = run("env", *(f"{key}={value}" for key, value in env.items()), *command, f"--gtest_filter={patterns}").stdout
+    output = run(
+        "env", *(f"{key}={value}" for key, value in env.items()), *command, f"--gtest_filter={patterns}"
+    ).stdout
     if f"Testing on CPU ({name}" not in output or "[       OK ]" not in output:
         sys.exit(f"{output}\nno test ran on {name}")
     print(*(line for line in output.splitlines() if line.startswith(("Testing on", "[  PASSED"))), flush=True)
@@ -55,10 +57,12 @@ def check(name, command, patterns, **env):
 with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as threads:
     arm = build_for_arm(Path(scratch), threads)
     for done in [
-        threads.submit(check, "NEON with dot products", ["qemu-aarch64", "-cpu", "neoverse-n1", arm], ON_ARM),
+        threads.submit(check, "NEON with dot products", ["qemu-aarch64", "-cpu", "neoverse-n1", arm], EACH_KERNEL),
         threads.submit(check, "NEON with i8mm", ["qemu-aarch64", "-cpu", "max", arm], PRODUCTS),
         threads.submit(check, "NEON,", ["qemu-aarch64", "-cpu", "cortex-a53", arm], PRODUCTS),
-        threads.submit(check, "AVX2", [NATIVE], "-*EachFormat.*", CLOVE_TEST_INSTRUCTIONS="AVX2", CLOVE_FULL_TESTS=1),
-        threads.submit(check, "SSSE3", [NATIVE], "*", CLOVE_TEST_INSTRUCTIONS="SSSE3"),
+        threads.submit(
+            check, "AVX2", [NATIVE], "*.EveryHead*:*.InEachFormat", CLOVE_TEST_INSTRUCTIONS="AVX2", CLOVE_FULL_TESTS=1
+        ),
+        threads.submit(check, "SSSE3", [NATIVE], EACH_KERNEL, CLOVE_TEST_INSTRUCTIONS="SSSE3"),
     ]:
         done.result()

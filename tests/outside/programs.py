@@ -9,5 +9,7 @@ def run(*command):
         [str(word) for word in command], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=600
     )
     if done.returncode != 0:
-        raise AssertionError(f"{command} ended with status {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-2000:]}")
+        raise AssertionError(
+            f"{command} ended with status {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-2000:]}"
+        )
     return done

@@ -33,9 +33,10 @@ testing::AssertionResult is_close(const Rows& actual, const Rows& expected, doub
   reference::Vector errors;
   for (size_t row = 0; row < actual.size(); ++row) {
     if (actual[row].size() != expected[row].size()) return testing::AssertionFailure() << "values are missing";
+    const double largest = 8 * noise * std::max(root_mean_square(expected[row]) / unit, 1.0);
     for (size_t i = 0; i < actual[row].size(); ++i) {
       errors.push_back((actual[row][i] - expected[row][i]) / unit);
-      if (std::abs(errors.back()) <= 8 * noise) continue;
+      if (std::abs(errors.back()) <= largest) continue;
       return testing::AssertionFailure() << fmt::format("value {} of column {} is {}, not {}; values are about {}", i,
                                                         row, actual[row][i], expected[row][i], unit);
     }

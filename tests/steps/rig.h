@@ -49,7 +49,8 @@ using Opener = std::function<std::unique_ptr<steps::Backend>(const steps::Model&
 Opener opener(const RigOptions& options);
 Rounding rounding();
 
-// The errors' root mean square is within `noise`, and none is over eight times that. A NaN fails.
+// The errors' root mean square is within `noise`, and none is over eight times that. Rounding grows with a column's
+// own size, so in one that is larger than the others, that counts for the second limit. A NaN fails.
 testing::AssertionResult is_close(const Rows& actual, const Rows& expected, double noise);
 
 // Tokens 0 to count - 1 at consecutive positions.

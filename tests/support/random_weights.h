@@ -58,6 +58,20 @@ class RandomWeights {
     return {format, rows, row_length, all.data, count, rows * all.row_bytes()};
   }
 
+  // Of a quantized format: scales of one, and all other bytes alike.
+  static std::vector<uint8_t> filled_row(gguf::Format format, size_t length, uint8_t byte) {
+    std::vector<uint8_t> bytes(gguf::byte_size(format, length), byte);
+    const uint16_t one = float_to_half(1);
+    for (size_t at = 0; at < bytes.size(); at += gguf::info(format).block_bytes) {
+      if (format == gguf::Format::mxfp4) {
+        bytes[at] = 127;
+        continue;
+      }
+      for (const auto& [place, factor] : scale_places(format)) std::memcpy(&bytes[at + place], &one, sizeof one);
+    }
+    return bytes;
+  }
+
  private:
   // Where a block's f16 scale lies, and its f16 offset if it has one, with the factor that centres the weights.
   static std::vector<std::pair<size_t, float>> scale_places(gguf::Format format) {

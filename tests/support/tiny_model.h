@@ -71,8 +71,8 @@ class TinyModel {
     shapes["blk.0.ffn_gate_inp.scale"] = shapes["blk.1.ffn_gate_inp.scale"] = {kWidth};
   }
 
-  // Once.
-  const gguf::File& open() {
+  // Once, with matrices in this format.
+  const gguf::File& open(gguf::Format format = gguf::Format::q8_0) {
     for (const auto& [name, shape] : shapes) {
       if (shape.empty()) continue;
       const uint32_t rows = std::accumulate(shape.begin() + 1, shape.end(), 1U, std::multiplies());
@@ -85,7 +85,6 @@ class TinyModel {
   }
 
   std::map<std::string, std::vector<uint64_t>> shapes;
-  gguf::Format format = gguf::Format::q8_0;  // of the matrices
 
  private:
   std::string family_;
