@@ -33,10 +33,10 @@ install_packages() {
     apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" </dev/null >&2
 }
 
-# Installs what build/clove needs, and any further packages named.
+# Installs what build/clove needs.
 install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config ca-certificates opencl-c-headers ocl-icd-libopencl1 libpcre2-dev \
-    libfmt-dev nlohmann-json3-dev libxxhash-dev libhwy-dev libcli11-dev libcurl4-openssl-dev libssl-dev "$@"
+    libfmt-dev nlohmann-json3-dev libxxhash-dev libhwy-dev libcli11-dev libcurl4-openssl-dev libssl-dev
 }
 
 # Takes CMake options.

@@ -12,7 +12,8 @@ for option in "$@"; do
   [[ $option == -D* ]] || die "usage: scripts/test.sh [--full | -DOPTION=VALUE...]"
 done
 
-install_build_packages libgtest-dev libgmock-dev pocl-opencl-icd python3-numpy
+install_build_packages
+install_packages libgtest-dev libgmock-dev pocl-opencl-icd python3-numpy
 configure -DCLOVE_TESTS=ON "$@"
 build_target all
 ctest --test-dir "$build" --output-on-failure --no-tests=error --parallel "$(nproc)"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run parity.py over a set of tiny models that covers every pair of family, format or cache type, and batch size. Needs numpy.
+"""Run parity.py over tiny models that cover every pair of family, format or cache type, and batch size. Needs numpy.
 
 Arguments that this script does not know go to `clove logits`, for instance `--features portable`.
 See parity.py for LLAMA_PREFIX, and for filling a --references folder with `-` as the executable.

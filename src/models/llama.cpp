@@ -70,6 +70,7 @@ class Llama : Builder {
     const steps::RmsNorm shared_norm =
         norm(block + (variant_.norm_is_named_post_attention ? "post_attention_norm" : "ffn_norm"));
     std::vector<std::pair<std::string, Projection>> sums;
+    sums.reserve(groups.size());
     for (const auto& [name, experts] : groups) {
       sums.emplace_back(name + " down", add_fan_out(name, experts, shared_norm, shared_norm, variant_.combine));
     }

@@ -23,12 +23,12 @@ class Naming : public testing::Environment {
 }  // namespace
 
 // A limit on buffers stands for too little memory: the weights are then read from where they lie.
-Opener opener(const RigOptions& options) {
-  return [options](const steps::Model& model) {
+Opener opener(const RigOptions& limits) {
+  return [limits](const steps::Model& model) {
     cpu::Options own = test_options();
-    own.streamed.assign(model.steps.size(), options.largest_buffer != 0);
-    return placement::make_backend(model, placement::all_on(placement::Side::cpu, model), options.capacity,
-                                   {.cpu = cpu::open(model, options.capacity.sequences,
+    own.streamed.assign(model.steps.size(), limits.largest_buffer != 0);
+    return placement::make_backend(model, placement::all_on(placement::Side::cpu, model), limits.capacity,
+                                   {.cpu = cpu::open(model, limits.capacity.sequences,
                                                      std::vector(model.steps.size(), true), own, ignore_progress)},
                                    ignore_log);
   };

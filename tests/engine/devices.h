@@ -10,8 +10,8 @@ namespace clove::test {
 
 // All of them keep their built programs in one folder.
 inline engine::Settings settings_for(const std::string& device, const steps::Capacity& capacity) {
-  static const TempFolder kFolder;
-  return {.device = device, .capacity = capacity, .cache_folder = kFolder.path()};
+  static const TempFolder folder;
+  return {.device = device, .capacity = capacity, .cache_folder = folder.path()};
 }
 
 using OnEachDevice = testing::TestWithParam<std::string>;

@@ -18,7 +18,9 @@ ON_INTEL = "*Multiplies*q2_k:Experts.AScore*:Picking.Greedy*"
 AS_A_GPU = "*Multiplies*q8_0:Attending.Normed*"
 ON_MATRIX_STAND_INS = "*Multiplies*q4_k:Attending.CappedHeadsOfSize96"
 # Between them they run every kernel of the baseline form.
-UNDER_OCLGRIND = "Stages.*:Attending.Partly*:Attending.Splits*:Experts.AScore*:Residuals.NormsEach*:Projections.ANaN*:Picking.Logits*"
+UNDER_OCLGRIND = (
+    "Stages.*:Attending.Partly*:Attending.Splits*:Experts.AScore*:Resid*Each*:Projections.ANaN*:Picking.Logits*"
+)
 
 
 def run(command, env):

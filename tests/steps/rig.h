@@ -46,7 +46,7 @@ struct Rounding {
 
 // Each test program defines these two.
 using Opener = std::function<std::unique_ptr<steps::Backend>(const steps::Model&)>;
-Opener opener(const RigOptions& options);
+Opener opener(const RigOptions& limits);
 Rounding rounding();
 
 // The errors' root mean square is within `noise`, and none is over eight times that. Rounding grows with a column's
