@@ -33,7 +33,7 @@ constexpr Product product_of(gguf::Format format) {
   const bool has_offsets = coding.scaling == Scaling::scale_offset || coding.scaling == Scaling::factor_offset ||
                            coding.scaling == Scaling::half_factors_offsets;
   int centre = coding.bits == 8 ? kWholeByte : has_offsets && coding.bits == 5 ? 16 : coding.zero_point;
-  if (coding.levels != nullptr) centre = std::ranges::max(*coding.levels) < 16 ? 16 : kWholeByte;
+  if (coding.levels.has_value()) centre = std::ranges::max(*coding.levels) < 16 ? 16 : kWholeByte;
   return {centre, coding.scaling == Scaling::half_factors || coding.scaling == Scaling::half_factors_offsets ? 2U : 1U,
           has_offsets};
 }
@@ -85,10 +85,10 @@ HWY_INLINE void unpack_codes(const steps::PackedLayout& layout, const uint8_t* s
     Words codes = plane_quad<kSizes.low_words>(low.data(), quad, 0);
     if constexpr (kSizes.high_words != 0)
       codes = hn::Or(codes, plane_quad<kSizes.high_words>(high.data(), quad, kSizes.low_words));
-    if constexpr (gguf::coding(kFormat).levels != nullptr) {
+    if constexpr (gguf::coding(kFormat).levels.has_value()) {
       const hn::Repartition<int8_t, decltype(kWords)> bytes;
-      const auto levels = hn::Add(hn::LoadDup128(bytes, gguf::coding(kFormat).levels->data()),
-                                  hn::Set(bytes, static_cast<int8_t>(kCentre)));
+      static constexpr gguf::Levels kLevels = *gguf::coding(kFormat).levels;
+      const auto levels = hn::Add(hn::LoadDup128(bytes, kLevels.data()), hn::Set(bytes, static_cast<int8_t>(kCentre)));
       codes = hn::BitCast(kWords, hn::TableLookupBytes(levels, hn::BitCast(bytes, codes)));
     } else if constexpr (kCentre == kWholeByte) {
       codes = hn::Xor(codes, hn::Set(kWords, 0x80808080U));

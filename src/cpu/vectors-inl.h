@@ -29,7 +29,11 @@ inline constexpr size_t kWordLanes = hn::MaxLanes(kWords);
 using Words = hn::Vec<decltype(kWords)>;
 using WordFloats = hn::Vec<decltype(kWordFloats)>;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define CLOVE_UNROLLED  // instrumenting each copy would take minutes
+#else
 #define CLOVE_UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 // Of unsigned fields of this size, one to a lane.
 template <typename Field>

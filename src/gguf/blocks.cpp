@@ -16,7 +16,7 @@ void widen(const Coding& coding, const Group& group, float* values) {
   const float offset = half_to_float(group.offset);
   const auto codes = std::bit_cast<std::array<int8_t, kGroupValues>>(group.quads);
   for (size_t i = 0; i < kGroupValues; ++i) {
-    const int level = coding.levels != nullptr ? (*coding.levels)[codes[i] & 15] : codes[i] - coding.zero_point;
+    const int level = coding.levels.has_value() ? (*coding.levels)[codes[i] & 15] : codes[i] - coding.zero_point;
     values[i] = scale * static_cast<float>(group.scale_factors[i / 16] * level) +
                 offset * static_cast<float>(group.offset_factors[i / 16]);
   }

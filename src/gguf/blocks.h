@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -36,7 +37,7 @@ struct Coding {
   uint32_t bits = 0;
   int32_t zero_point = 0;
   Scaling scaling = Scaling::scale;
-  const Levels* levels = nullptr;
+  std::optional<Levels> levels;
 };
 
 constexpr bool is_quantized(Format format) { return info(format).block_values > 1; }
@@ -54,9 +55,9 @@ constexpr Coding coding(Format format) {
     case Format::q4_k: return {4, 0, Scaling::factor_offset};
     case Format::q5_k: return {5, 0, Scaling::factor_offset};
     case Format::q6_k: return {6, 32, Scaling::half_factors};
-    case Format::iq4_nl: return {4, 0, Scaling::scale, &kIq4Levels};
-    case Format::iq4_xs: return {4, 0, Scaling::factor, &kIq4Levels};
-    case Format::mxfp4: return {4, 0, Scaling::exponent, &kFp4Levels};
+    case Format::iq4_nl: return {4, 0, Scaling::scale, kIq4Levels};
+    case Format::iq4_xs: return {4, 0, Scaling::factor, kIq4Levels};
+    case Format::mxfp4: return {4, 0, Scaling::exponent, kFp4Levels};
     default: return {};
   }
 }

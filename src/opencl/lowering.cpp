@@ -7,7 +7,7 @@ namespace clove::opencl {
 
 Initializer describe(const steps::PackedLayout& layout) {
   const gguf::Coding coding = gguf::coding(layout.format);
-  gguf::Levels table = coding.levels != nullptr ? *coding.levels : gguf::Levels{};
+  gguf::Levels table = coding.levels.value_or(gguf::Levels{});
   // Codes without a sign are cheaper to multiply, so a table that fits seven bits is raised to start at zero.
   const auto [lowest, highest] = std::ranges::minmax(table);
   const bool signed_codes = layout.low_words == 8 || highest - lowest > 127;
@@ -25,7 +25,7 @@ Initializer describe(const steps::PackedLayout& layout) {
       .set("scaling", static_cast<int>(coding.scaling))
       .set("zero_point", coding.zero_point + raised_by)
       .set("signed_codes", signed_codes)
-      .set("has_levels", coding.levels != nullptr)
+      .set("has_levels", coding.levels.has_value())
       .set("levels", fmt::format("{{{}u, {}u, {}u, {}u}}", levels[0], levels[1], levels[2], levels[3]))
       .set("cells", layout.cells)
       .set("high_at", layout.high_at() / 16)

@@ -8,7 +8,7 @@
 
 namespace clove::test {
 
-// All of them keep their built programs in one folder.
+// All of them keep their built programs in one folder, and with matrices in f32 they share most.
 inline engine::Settings settings_for(const std::string& device, const steps::Capacity& capacity) {
   static const TempFolder folder;
   return {.device = device, .capacity = capacity, .cache_folder = folder.path()};

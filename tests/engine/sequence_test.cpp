@@ -14,7 +14,7 @@ struct Sequences : OnEachDevice {
     tiny = std::make_unique<TinyModel>();
     const engine::Settings settings =
         settings_for(GetParam(), {.sequences = 2, .context = kContext, .micro_batch = 100});
-    loaded = std::make_unique<engine::Engine>(tiny->open(), settings, 0, ignore_progress);
+    loaded = std::make_unique<engine::Engine>(tiny->open(gguf::Format::f32), settings, 0, ignore_progress);
   }
 
   static std::vector<Token> prompt(size_t size) {
@@ -65,7 +65,7 @@ TEST_P(Sequences, AFullContextEndsTheReplyAndALongerPromptIsRefused) {
   TinyModel same;
   engine::Settings settings = settings_for(GetParam(), loaded->backend().capacity());
   settings.cache_formats = {gguf::Format::q8_0, gguf::Format::q4_0};
-  engine::Engine quantized(same.open(), settings, 0, ignore_progress);
+  engine::Engine quantized(same.open(gguf::Format::f32), settings, 0, ignore_progress);
   for (engine::Engine* engine : {loaded.get(), &quantized}) {
     for (const uint32_t room : {1, 0}) {
       Sequence sequence(*engine);

@@ -14,8 +14,9 @@ struct Windows : OnEachDevice {
 
   // Its weights are floats, so that the plain reference holds closely.
   void SetUp() override {
-    tiny = std::make_unique<TinyModel>("gemma4");
-    tiny->add_gemma4_parts(kWindow);
+    tiny = std::make_unique<TinyModel>("gpt-oss");
+    tiny->set("attention.sliding_window", kWindow);
+    tiny->set_in_layers("attn_sinks", {2});
     const engine::Settings settings = settings_for(GetParam(), {.sequences = 2, .context = 2048, .micro_batch = 32});
     loaded = std::make_unique<engine::Engine>(tiny->open(gguf::Format::f32), settings, 0, ignore_progress);
   }
@@ -95,7 +96,7 @@ TEST_P(Windows, ALongerWayBackEndsAtTheCheckpointOrAtNothing) {
   EXPECT_EQ(sequence.size(), 0);
 }
 
-// With its table on the host, each token has to come back before the next is queued.
+// The reply passes a page's end while its next token is already asked for.
 TEST_P(Windows, AReplyIsWhatVerifyingItPicks) {
   const steps::Sampling lively = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 3, .seed = 5};
   std::vector<Token> reply;

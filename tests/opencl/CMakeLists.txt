@@ -1,1 +1,1 @@
-clove_test(opencl USES step_tests clove_opencl SHARDS 2)
+clove_test(opencl USES step_tests clove_opencl SHARDS 4)

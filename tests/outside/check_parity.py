@@ -13,10 +13,7 @@ from pathlib import Path
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
 # PoCL spends its time compiling, so it takes few models, and the kernel tests cover its formats.
-ON_OPENCL = (
-    r"^llama\S+ q4_k_m|8b q4_0 (--length 1100|--set last_ffn_gain)|a2.7b q8_0 --set experts=4 --prefill"
-    r"|^qwen3-30b-a3b q4_k_m --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
-)
+ON_OPENCL = r"8b q4_0 --length 1100|^qwen3-30b-a3b q4_k_m --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
 ON_BOTH = r"^(llama-3.1-8b q4_0|gemma-4-e2b q4_k_m) --length 1100|--device-memory"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 

@@ -17,6 +17,7 @@ FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 ON_INTEL = "*Multiplies*q2_k:Experts.AScore*:Picking.Greedy*"
 AS_A_GPU = "*Multiplies*q8_0:Attending.Normed*"
 ON_MATRIX_STAND_INS = "*Multiplies*q4_k:Attending.CappedHeadsOfSize96"
+WITHOUT_SHUFFLES = {"CLOVE_TEST_FEATURES": "baseline", "CLOVE_TEST_TUNING": "gpu"}  # so that the width is free
 # Between them they run every kernel of the baseline form.
 UNDER_OCLGRIND = (
     "Stages.*:Attending.Partly*:Attending.Splits*:Experts.AScore*:Resid*Each*:Projections.ANaN*:Picking.Logits*"
@@ -61,6 +62,10 @@ with ThreadPoolExecutor(os.cpu_count()) as pool:
         pool.submit(check_intel, ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, CLOVE_TEST_STAND_IN="matrix"),
         pool.submit(check_intel, "*" if FULL else AS_A_GPU, CLOVE_TEST_TUNING="gpu"),
         pool.submit(check_intel, ON_INTEL),
+        *(
+            pool.submit(check_intel, "Attending.Normed*", CL_CONFIG_CPU_VECTORIZER_MODE=width, **WITHOUT_SHUFFLES)
+            for width in (["16", "32", "64"] if FULL else ["64"])
+        ),
         pool.submit(check_oclgrind),
     ]:
         check.result()
