@@ -26,8 +26,7 @@ uint32_t largest_divisor(uint32_t number, uint32_t limit) {
 size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t heads) {
   const uint32_t quads = padded_size(step) / 4;
   const uint32_t states = heads * shape.tile_positions / shape.slice_positions;
-  const uint32_t shared = std::max({states * quads, shape.work_vectors(heads), heads * quads + shape.group * 9 / 8});
-  return size_t{kVectorBytes} * (2 * quads + states + shared + shape.group / 4 + 4);
+  return size_t{kVectorBytes} * (2 * quads + states + shape.shared_vectors(heads) + shape.group / 4 + 4);
 }
 
 }  // namespace
@@ -40,11 +39,13 @@ uint32_t DecodeShape::splits(uint32_t position) const {
   return tiles <= unsplit_tiles ? 1 : std::min(tiles, most_splits);
 }
 
-uint32_t DecodeShape::work_vectors(uint32_t group_heads) const {
-  if (on_matrix_units) return parts.count > 1 ? 4 * group : 1;
-  const uint32_t query_quads = 8 * group / tile_positions;
-  return group_heads * (query_quads + group / 2 + 1) +
-         divide_up(9 * group_heads * tile_positions / slice_positions, 4U);
+uint32_t DecodeShape::shared_vectors(uint32_t group_heads) const {
+  const uint32_t queries = group_heads * 8 * group * parts.blocks / tile_positions;
+  const uint32_t slices = tile_positions / slice_positions;
+  const uint32_t work = on_matrix_units
+                            ? (parts.count > 1 ? 4 * group : 0)
+                            : queries + group_heads * (group / 2 + 1) + divide_up(9 * group_heads * slices, 4U);
+  return std::max({queries + group * 9 / 8, work, queries * slices});
 }
 
 DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, const Tuning& tuning) {

@@ -36,8 +36,8 @@ struct DecodeShape {
 
   [[nodiscard]] uint32_t splits(uint32_t position) const;
 
-  // Of local memory, for the inner products.
-  [[nodiscard]] uint32_t work_vectors(uint32_t group_heads) const;
+  // Of the local memory that a group's phases take in turn.
+  [[nodiscard]] uint32_t shared_vectors(uint32_t group_heads) const;
 };
 
 DecodeShape decode_shape(const steps::Attention& step, const DeviceProfile& profile, const Tuning& tuning);

@@ -119,7 +119,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
     define_parts(program, shape.parts, 1);
     program.define("TILE_ON_MATRIX_UNITS", shape.on_matrix_units)
         .define("SLICE_POSITIONS", shape.slice_positions)
-        .define("WORK_VECTORS", shape.work_vectors(heads))
+        .define("SHARED_VECTORS", shape.shared_vectors(heads))
         .define("GROUP_HEADS", heads)
         .define("STORES", columns_ == 1)
         .define("EMITS", emits);

@@ -12,9 +12,10 @@ from pathlib import Path
 
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
-# PoCL spends its time compiling, so it takes few models, and the kernel tests cover its formats.
-ON_OPENCL = r"8b q4_0 --length 1100|^qwen3-30b-a3b q4_k_m --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
-ON_BOTH = r"^(llama-3.1-8b q4_0|gemma-4-e2b q4_k_m) --length 1100|--device-memory"
+# The kernel tests cover each format. PoCL spends its time compiling, so it takes the fewest models.
+ON_CPU = r"q4_k_m|gemma|gpt|--prefill|last_ffn_gain|rope_"
+ON_OPENCL = r"8b q4_0 --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
+ON_BOTH = r"8b q4_0 --length 1100|e2b q4_k_m.*1030.*attention=cpu"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 with tempfile.TemporaryDirectory() as cache:
@@ -22,7 +23,7 @@ with tempfile.TemporaryDirectory() as cache:
     env = os.environ | {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
     command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--cache-dir", cache, "--references", cache]
     for flags in (
-        ["--device", "cpu"],
+        ["--device", "cpu", "--only", "" if FULL else ON_CPU],
         ["--device", "opencl", "--only", "" if FULL else ON_OPENCL],
         ["--device", "opencl", "--routes", "--only", "" if FULL else ON_BOTH],
     ):

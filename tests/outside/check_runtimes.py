@@ -14,7 +14,7 @@ CLOVE = Path(sys.argv[1]).resolve()
 INTEL = Path(os.environ["INTEL_OPENCL_PREFIX"])
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
-ON_INTEL = "*Multiplies*q2_k:Experts.AScore*:Picking.Greedy*"
+ON_INTEL = "*Multiplies*q2_k:Picking.Greedy*" + ":Experts.AScore*" * FULL
 AS_A_GPU = "*Multiplies*q8_0:Attending.Normed*"
 ON_MATRIX_STAND_INS = "*Multiplies*q4_k:Attending.CappedHeadsOfSize96"
 WITHOUT_SHUFFLES = {"CLOVE_TEST_FEATURES": "baseline", "CLOVE_TEST_TUNING": "gpu"}  # so that the width is free
@@ -64,7 +64,7 @@ with ThreadPoolExecutor(os.cpu_count()) as pool:
         pool.submit(check_intel, ON_INTEL),
         *(
             pool.submit(check_intel, "Attending.Normed*", CL_CONFIG_CPU_VECTORIZER_MODE=width, **WITHOUT_SHUFFLES)
-            for width in (["16", "32", "64"] if FULL else ["64"])
+            for width in (["16", "32", "64"] if FULL else [])
         ),
         pool.submit(check_oclgrind),
     ]:

@@ -64,7 +64,7 @@ STAGE void prepare_heads(Attention step, Sources sources, Column column, bool st
     const uint head = head_of_row(step, heads, row);
     const RawQuad raw = heads->next;
     if (round_rows < GROUP_HEADS + 2) load_heads(step, sources, done + round_rows, heads);
-    float4 x = prepare_quad(step, head, raw, angles, &scratch->shared.start.heads, &scratch->lanes);
+    float4 x = prepare_quad(step, head, raw, angles, head_scratch(scratch), &scratch->lanes);
     if (joins_lanes(row >= GROUP_HEADS && row < heads->rows))
       x = cache_quad(step, sources, column, page, head, x, stores && row < heads->rows, &scratch->lanes);
     if (row < heads->rows)
@@ -134,7 +134,7 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
     if (!joins_lanes(active)) continue;
     const uint h = min(item / state_quads(step), GROUP_HEADS - 1u);
     const uint quad = item % state_quads(step);
-    State state = merge_all(scratch->softmaxes[h], scratch->shared.sums[h][0] + quad, LARGEST_HEAD / 4, SLICES);
+    State state = merge_all(scratch->softmaxes[h], sums_of(scratch, h, 0) + quad, LARGEST_HEAD / 4, SLICES);
     if (takes_own) state = merge(state, make_state((float2)(scratch->own_scores[h], 1), scratch->own[1][quad]));
     if (emits) {
       emit_state(step, sources.sinks, out, index, first_head + h, quad, state, active, &scratch->lanes);

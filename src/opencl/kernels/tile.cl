@@ -13,18 +13,18 @@ typedef struct {
   float4 own[2][LARGEST_HEAD / 4];        // the column's key and value
   float2 softmaxes[GROUP_HEADS][SLICES];  // top and total
   float own_scores[GROUP_HEADS];
-  union {
-    struct {
-      float4 queries[GROUP_HEADS][LARGEST_HEAD / 4];
-      HeadScratch heads;
-    } start;
-    float4 work[WORK_VECTORS];  // the inner products' own
-    float4 sums[GROUP_HEADS][SLICES][LARGEST_HEAD / 4];
-  } shared;
+  // First the queries and a HeadScratch, then the inner products' own work, and at the end the slices' sums.
+  float4 shared[SHARED_VECTORS];
   Lanes lanes;
 } DecodeScratch;
 
-INLINE local float4* query_of(local DecodeScratch* scratch, uint h) { return scratch->shared.start.queries[h]; }
+INLINE local float4* query_of(local DecodeScratch* scratch, uint h) { return scratch->shared + h * (LARGEST_HEAD / 4); }
+INLINE local HeadScratch* head_scratch(local DecodeScratch* scratch) {
+  return (local HeadScratch*)query_of(scratch, GROUP_HEADS);
+}
+INLINE local float4* sums_of(local DecodeScratch* scratch, uint h, uint slice) {
+  return scratch->shared + (h * SLICES + slice) * (LARGEST_HEAD / 4);
+}
 
 // Where a thread's first patch lies in a tile.
 typedef struct {

@@ -12,9 +12,9 @@ typedef struct {
   float4 sums[GROUP_HEADS];
 } Walk;
 
-// In scratch->shared.work, after the queries. The spare vectors spread the banks.
+// In scratch->shared, after the queries. The spare vectors spread the banks.
 INLINE local float4* partial_scores(local DecodeScratch* scratch, uint h) {
-  return scratch->shared.work + (GROUP_HEADS * LARGEST_HEAD / 4 + h * (GROUP_SIZE / 2 + 1));
+  return scratch->shared + (GROUP_HEADS * LARGEST_HEAD / 4 + h * (GROUP_SIZE / 2 + 1));
 }
 INLINE local float4* weights_of(local DecodeScratch* scratch, uint h, uint slice) {
   return partial_scores(scratch, GROUP_HEADS) + 2 * (h * SLICES + slice);
@@ -155,6 +155,5 @@ STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Pa
 
 INLINE void end_walk(Attention step, const Walk* walk, local DecodeScratch* scratch) {
   const Place place = thread_place(false);
-  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) scratch->shared.sums[h][place.position / 8][place.quad] =
-      walk->sums[h];
+  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) sums_of(scratch, h, place.position / 8)[place.quad] = walk->sums[h];
 }

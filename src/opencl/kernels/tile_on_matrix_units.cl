@@ -35,7 +35,7 @@ INLINE void score_tile(Attention step, const Patch* keys, Walk* team, local Deco
 STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Patch* values, Walk* team,
                       local DecodeScratch* scratch) {
   float4 scores[2];
-  gather_scores(team, turn, scratch->shared.work, scores);
+  gather_scores(team, turn, scratch->shared, scores);
   const uint4 weights =
       weigh_scores(step, 0, scores, start + slice_index() * RUN_POSITIONS, span.first, span.end, team);
   UNROLLED for (uint b = 0; b < PART_BLOCKS; ++b) weigh_block(step, b, values + b, &weights, team);
@@ -48,6 +48,6 @@ INLINE void end_walk(Attention step, const Walk* team, local DecodeScratch* scra
   UNROLLED for (uint i = 0; i < 2 * PART_BLOCKS; ++i) {
     const uint h = sums_column(i % 2);
     if (h < GROUP_HEADS)
-      scratch->shared.sums[h][slice_index()][thread_place(false).quad + i / 2 * 8] = team->sums[i / 2][i % 2];
+      sums_of(scratch, h, slice_index())[thread_place(false).quad + i / 2 * 8] = team->sums[i / 2][i % 2];
   }
 }
