@@ -3,16 +3,32 @@
 #include <random>
 #include <utility>
 
+#include "base/clock.h"
 #include "bench_report.h"
-#include "clock.h"
 #include "commands.h"
 #include "engine/sequence.h"
+#include "engine/speculator.h"
 #include "engine_flags.h"
 #include "sampling_flags.h"
 #include "terminal.h"
 
 namespace clove::app {
 namespace {
+
+// Knows the reply, which starts at `first`.
+class KnownDrafts final : public engine::DraftSource {
+ public:
+  KnownDrafts(size_t first, std::vector<engine::Token> reply) : first_(first), reply_(std::move(reply)) {}
+
+  std::vector<engine::Token> draft(engine::Tokens text, size_t count) override {
+    const engine::Tokens tokens = std::span(reply_).subspan(text.size() - first_, count);
+    return {tokens.begin(), tokens.end()};
+  }
+
+ private:
+  size_t first_;
+  std::vector<engine::Token> reply_;
+};
 
 class Bench final : public Command {
  public:
@@ -29,6 +45,8 @@ class Bench final : public Command {
     flags.add("-r,--repetitions", repetitions_, "Timed runs of each test");
     flags.choice("-o,--output", format_, {"md", "csv", "jsonl"}, "Format of the results");
     flags.toggle("--profile", profiles_, "Also time each step on the device, which slows the totals");
+    flags.choice("--drafts", drafts_, {"none", "right", "wrong"},
+                 "Generate with drafts that are always right or wrong");
     engine_.declare(flags);
     sampling_.sampling.temperature = 0;
     sampling_.declare(flags);
@@ -42,6 +60,8 @@ class Bench final : public Command {
     require_range("-r", repetitions_, 1, kMostTokens);
     const int longest = std::max(std::ranges::max(prompts_), std::ranges::max(generations_));
     if (longest == 0) throw UsageError("there is nothing to measure: give -p or -n a number above zero");
+    if (profiles_ && drafts_ != "none")
+      throw UsageError("--profile would count the runs that learn the drafts: drop it");
     engine_.context = std::ranges::max(depths_) + longest;
 
     const std::vector<EngineFlags> variants = engine_variants();
@@ -108,11 +128,16 @@ class Bench final : public Command {
     };
     for (int run = 0; run <= repetitions_; ++run) {
       const std::vector<engine::Token> tokens = random_tokens(engine, std::max(result.prompt, 1));
+      std::optional<engine::Speculator> drafter;
+      if (drafts_ != "none" && result.generated > 0) {
+        drafter.emplace(engine.backend(), engine::kLongestDraft).add(rehearse(engine, sequence, tokens, result));
+      }
       Clock clock;
       if (verifies) {
         go_on(sequence.verify(tokens).back());
       } else {
-        sequence.generate(tokens, std::max(result.generated, 1), go_on, ProgressBar("Reading the prompt"));
+        sequence.generate(tokens, std::max(result.generated, 1), go_on, ProgressBar("Reading the prompt"),
+                          drafter ? &*drafter : nullptr);
       }
       const double seconds = clock.lap();
       sequence.truncate(result.depth);
@@ -125,6 +150,25 @@ class Bench final : public Command {
     result.profile = engine.backend().take_step_times();
     result.device = engine.backend().device_name();
     result.device_bytes = engine.backend().memory_in_use();
+  }
+
+  // Learns the reply to `prompt`, and builds the batches that drafts can need.
+  std::unique_ptr<KnownDrafts> rehearse(const engine::Engine& engine, engine::Sequence& sequence, engine::Tokens prompt,
+                                        const BenchResult& result) {
+    std::vector<engine::Token> reply;
+    const auto take = [&](engine::Token token) {
+      throw_if_interrupted();
+      reply.push_back(drafts_ == "right" ? token
+                                         : static_cast<engine::Token>((token + 1) % engine.model().vocabulary()));
+      return true;
+    };
+    sequence.generate(prompt, result.generated, take, ignore_progress);
+    for (size_t columns = std::min<size_t>(reply.size(), steps::kWidestDecode); columns > 0; columns /= 2) {
+      sequence.truncate(result.depth);
+      sequence.verify(std::span(reply).first(columns));
+    }
+    sequence.truncate(result.depth);
+    return std::make_unique<KnownDrafts>(result.depth + prompt.size(), std::move(reply));
   }
 
   std::vector<engine::Token> random_tokens(const engine::Engine& engine, size_t count) {
@@ -145,6 +189,7 @@ class Bench final : public Command {
   std::vector<std::string> gpu_layers_ = {"auto"};
   std::vector<int> cpu_expert_layers_ = {0};
   int repetitions_ = 5;
+  std::string drafts_ = "none";
   std::string format_ = "md";
   bool profiles_ = false;
   std::mt19937 random_;

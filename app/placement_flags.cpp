@@ -35,18 +35,18 @@ bool parse_route(const std::string& text, Wishes& wishes) {
   return measures;
 }
 
+}  // namespace
+
 // As in llama.cpp, -1 is auto and -2 is all.
-std::optional<uint32_t> parse_layers(const std::string& text) {
+std::optional<uint32_t> parse_layers(std::string_view flag, const std::string& text) {
   int number = text == "auto" ? -1 : -2;
   if (text != "auto" && text != "all") {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
     if (error != std::errc() || *end != 0)
-      throw UsageError(fmt::format("-ngl '{}' is not a number of layers: give one, auto or all", printable(text)));
+      throw UsageError(fmt::format("{} '{}' is not a number of layers: give one, auto or all", flag, printable(text)));
   }
   return number == -1 ? std::nullopt : std::optional(number < 0 ? UINT32_MAX : number);
 }
-
-}  // namespace
 
 uint64_t parse_size(std::string_view flag, const std::string& text) {
   if (text.empty()) return 0;
@@ -80,7 +80,7 @@ void PlacementFlags::apply(engine::Settings& settings) const {
   settings.device = device == "none" ? "cpu" : device;
   settings.device_memory = parse_size("--device-memory", device_memory);
   settings.measures_routes = parse_route(route, settings.wishes) || (device == "auto" && route.empty());
-  settings.wishes.gpu_layers = parse_layers(gpu_layers);
+  settings.wishes.gpu_layers = parse_layers("-ngl", gpu_layers);
   if (cpu_experts || cpu_expert_layers > 0)
     settings.wishes.cpu_expert_layers = cpu_experts ? UINT32_MAX : cpu_expert_layers;
 }

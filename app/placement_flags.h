@@ -24,6 +24,9 @@ struct PlacementFlags {
   bool cpu_experts = false;
 };
 
+// None for as many as fit.
+std::optional<uint32_t> parse_layers(std::string_view flag, const std::string& text);
+
 // Bytes, or with K, M or G, their powers of 1024. Zero for no text.
 uint64_t parse_size(std::string_view flag, const std::string& text);
 

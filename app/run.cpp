@@ -2,12 +2,13 @@
 #include <iterator>
 #include <limits>
 
+#include "base/clock.h"
 #include "base/error.h"
-#include "clock.h"
 #include "commands.h"
 #include "engine/sequence.h"
 #include "engine_flags.h"
 #include "sampling_flags.h"
+#include "speculation.h"
 #include "terminal.h"
 #include "text/text_file.h"
 #include "text/tokenizer.h"
@@ -69,12 +70,14 @@ class Run final : public Command {
     engine_.declare_context(flags);
     engine_.declare_sizes(flags);
     sampling_.declare(flags);
+    speculation_.declare(flags);
   }
 
   void run() override {
     require_range("-n", limit_, -2, std::numeric_limits<int>::max());
     const engine::Settings settings = engine_.settings();
     steps::Sampling sampling = sampling_.settings();
+    speculation_.check();
     const std::string prompt_text = read_prompt();
 
     const std::filesystem::path path = engine_.model.resolve();
@@ -84,22 +87,25 @@ class Run final : public Command {
     const std::vector<text::Token> prompt = tokenizer.encode(prompt_text, {});
     sampling.banned.assign(tokenizer.suppressed_tokens().begin(), tokenizer.suppressed_tokens().end());
     if (ignore_end_) std::ranges::copy(tokenizer.end_tokens(), std::back_inserter(sampling.banned));
+    speculation_.open(engine_.model, tokenizer);
     engine::Engine engine(file, settings, prompt.size(), ProgressBar("Loading"));
     engine::Sequence sequence(engine, sampling);
     sequence.prepare(prompt.size(), ProgressBar("Building kernels"));
+    engine::Drafter* drafter = speculation_.load(engine, settings, sampling);
     const double load_seconds = clock.lap();
     settings.log(LogLevel::detail, fmt::format("seed {}", sampling.seed));
 
     Reply reply(tokenizer);
     const size_t limit = limit_ < 0 ? std::numeric_limits<size_t>::max() : limit_;
     const engine::Stop stop = sequence.generate(
-        prompt, limit, [&](text::Token token) { return reply.take(token); }, ProgressBar("Reading the prompt"));
+        prompt, limit, [&](text::Token token) { return reply.take(token); }, ProgressBar("Reading the prompt"),
+        drafter);
     reply.end();
     if (stop == engine::Stop::context_full) {
       print_note(fmt::format("the reply stopped because the context of {} tokens is full: raise -c", sequence.size()));
     }
-    print_note(fmt::format("{}: loaded in {:.1f} s, {}", engine.backend().device_name(), load_seconds,
-                           reply.summary(prompt.size())));
+    print_note(fmt::format("{}: loaded in {:.1f} s, {}{}", engine.backend().device_name(), load_seconds,
+                           reply.summary(prompt.size()), speculation_.summary()));
   }
 
  private:
@@ -114,6 +120,7 @@ class Run final : public Command {
 
   EngineFlags engine_;
   SamplingFlags sampling_;
+  Speculation speculation_;
   std::string prompt_;
   std::string prompt_file_;
   int limit_ = -1;

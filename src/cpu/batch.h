@@ -5,11 +5,11 @@
 
 #include "cpu/kernels.h"
 #include "cpu/thread_pool.h"
-#include "steps/backend.h"
+#include "steps/processor.h"
 
 namespace clove::cpu {
 
-inline uint32_t blocks_of(size_t width) { return static_cast<uint32_t>(divide_up(width, kBlock)); }
+using steps::blocks_of;
 
 // Never shrinks it, so that batches of changing width do not clear memory again and again.
 template <typename T>

@@ -1,9 +1,9 @@
 #include "cpu/processor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <deque>
 
+#include "base/clock.h"
 #include "cpu/attention.h"
 #include "cpu/projection.h"
 #include "cpu/sampling.h"
@@ -59,6 +59,8 @@ class Cpu final : public steps::Processor {
 
   void prepare_sampling(uint32_t /*columns*/, const Progress& /*progress*/) override {}
 
+  bool prepare_aside(uint32_t /*columns*/, steps::StepRange /*range*/) override { return true; }
+
   void map_page(steps::Pool pool, uint32_t sequence, uint32_t index, uint32_t page) override {
     cache_.tables().map(pool, sequence, index, page);
   }
@@ -77,13 +79,12 @@ class Cpu final : public steps::Processor {
   bool advance() override { return false; }
 
   void run(steps::StepRange range) override {
-    using Clock = std::chrono::steady_clock;
     for (size_t index = range.first; index < range.end; ++index) {
       const steps::Step& step = batch_.model.steps[index];
-      const Clock::time_point start = Clock::now();
+      Clock clock;
       make_room(step.output());
       std::visit([&](const auto& operation) { this->run(index, operation); }, step.operation);
-      if (options_.times_steps) note_time(step, std::chrono::duration<double>(Clock::now() - start).count());
+      if (options_.times_steps) note_time(step, clock.lap());
     }
   }
 

@@ -1,7 +1,6 @@
 #include "engine/engine.h"
 
 #include "base/error.h"
-#include "engine/loading.h"
 #include "models/families.h"
 
 namespace clove::engine {
@@ -17,7 +16,7 @@ Engine::Engine(const gguf::File& file, const Settings& settings, size_t least_co
     if (auto* attention = std::get_if<steps::Attention>(&step.operation)) attention->formats = settings.cache_formats;
   }
   require_context(least_context, settings.capacity.context == 0 ? model_.trained_context : settings.capacity.context);
-  backend_ = load(model_, settings, static_cast<uint32_t>(least_context), progress);
+  loaded_ = load(model_, settings, static_cast<uint32_t>(least_context), progress);
 }
 
 }  // namespace clove::engine

@@ -1,9 +1,8 @@
 // A model on a device, and the cache pages that its sequences share.
 #pragma once
 
-#include <memory>
-
 #include "base/callbacks.h"
+#include "engine/loading.h"
 #include "engine/number_pool.h"
 #include "engine/settings.h"
 #include "gguf/file.h"
@@ -24,13 +23,14 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
 
   [[nodiscard]] const steps::Model& model() const { return model_; }
-  [[nodiscard]] steps::Backend& backend() const { return *backend_; }
+  [[nodiscard]] steps::Backend& backend() const { return *loaded_.backend; }
+  [[nodiscard]] uint64_t planned_device_memory() const { return loaded_.planned_device_memory; }
 
  private:
   friend class Sequence;
 
   steps::Model model_;
-  std::unique_ptr<steps::Backend> backend_;
+  Loaded loaded_;
   NumberPool sequences_;
   NumberPool whole_pages_;
   NumberPool windowed_pages_;

@@ -45,6 +45,22 @@ opencl::DeviceProfile within_settings(opencl::DeviceProfile profile, const Setti
   return profile;
 }
 
+// A context that was not asked for ends where the device's memory does, so that a long reply ends as it should.
+// That of `memory` is known to fit.
+uint32_t fitting_context(const steps::Model& model, const Placement& placed, placement::Memory memory,
+                         uint32_t wanted) {
+  uint32_t fitting = std::min(memory.capacity.context, wanted);
+  for (uint64_t too_long = uint64_t{wanted} + 1; fitting + 1 < too_long;) {
+    memory.capacity.context = (fitting + too_long) / 2;
+    if (placement::bytes_on(Side::gpu, model, placed, memory) <= memory.device) {
+      fitting = memory.capacity.context;
+    } else {
+      too_long = memory.capacity.context;
+    }
+  }
+  return fitting;
+}
+
 class Loader {
  public:
   explicit Loader(const Settings& settings) : settings_(settings), cpu_{.threads = settings.threads} {
@@ -55,7 +71,7 @@ class Loader {
     }
   }
 
-  std::unique_ptr<steps::Backend> load(const steps::Model& model, uint32_t least_context, const Progress& progress) {
+  Loaded load(const steps::Model& model, uint32_t least_context, const Progress& progress) {
     const uint32_t wanted = std::max(least_context, settings_.capacity.context);
     steps::Capacity capacity = settings_.capacity;
     if (capacity.context == 0) capacity.context = model.trained_context;
@@ -74,18 +90,16 @@ class Loader {
           "prompt",
           gpu_.value().profile.largest_buffer, capacity.context);
     }
-    // A context that was not asked for ends where the device's memory does, so that a long reply ends as it should.
-    while (uses_gpu && memory.capacity.context < capacity.context) {
-      placement::Memory longer = memory;
-      longer.capacity.context = std::min(memory.capacity.context + memory.capacity.context / 16 + 1, capacity.context);
-      if (placement::bytes_on(Side::gpu, model, placed, longer) > memory.device)
-        capacity.context = memory.capacity.context;
-      memory = longer;
-    }
+    if (uses_gpu) capacity.context = fitting_context(model, placed, memory, capacity.context);
     capacity.micro_batch = std::min(capacity.micro_batch, capacity.context);
     if (gpu_) gpu_->times_steps = settings_.times_steps;
     cpu_.times_steps = settings_.times_steps;
-    return open(model, placed, capacity, progress);
+    Loaded loaded = {open(model, placed, capacity, progress)};
+    if (uses_gpu) {
+      loaded.planned_device_memory = placement::bytes_on(Side::gpu, model, placed, memory) +
+                                     opencl::working_bytes(model, capacity, gpu_.value().profile);
+    }
+    return loaded;
   }
 
  private:
@@ -96,12 +110,12 @@ class Loader {
   }
 
   [[nodiscard]] placement::Memory memory_for(const steps::Model& model, const steps::Capacity& capacity) const {
-    placement::Memory memory = {.host = settings_.host_memory != 0 ? settings_.host_memory : usable_host_memory(),
-                                .capacity = capacity};
+    placement::Memory memory = {.host = usable_host_memory(), .capacity = capacity};
     if (!gpu_) return memory;
     memory.shared = gpu_->profile.shares_host_memory;
     const uint64_t all = memory.shared ? std::min(gpu_->profile.memory, memory.host) : gpu_->profile.memory;
-    memory.device = all - std::min(all, opencl::working_bytes(model, capacity, gpu_->profile));
+    memory.device =
+        all - std::min(all, settings_.device_memory_taken + opencl::working_bytes(model, capacity, gpu_->profile));
     return memory;
   }
 
@@ -148,8 +162,7 @@ class Loader {
 
 }  // namespace
 
-std::unique_ptr<steps::Backend> load(const steps::Model& model, const Settings& settings, uint32_t least_context,
-                                     const Progress& progress) {
+Loaded load(const steps::Model& model, const Settings& settings, uint32_t least_context, const Progress& progress) {
   return Loader(settings).load(model, least_context, progress);
 }
 

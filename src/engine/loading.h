@@ -5,8 +5,12 @@
 
 namespace clove::engine {
 
+struct Loaded {
+  std::unique_ptr<steps::Backend> backend;
+  uint64_t planned_device_memory = 0;  // with the cache that fitting left room for
+};
+
 // `model` must outlive it. It is refused before any weights load if it cannot have `least_context` tokens.
-std::unique_ptr<steps::Backend> load(const steps::Model& model, const Settings& settings, uint32_t least_context,
-                                     const Progress& progress);
+Loaded load(const steps::Model& model, const Settings& settings, uint32_t least_context, const Progress& progress);
 
 }  // namespace clove::engine

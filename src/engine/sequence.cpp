@@ -40,40 +40,42 @@ Sequence::Sequence(Engine& engine, const steps::Sampling& sampling)
 
 Sequence::~Sequence() { engine_.sequences_.give_back(id_); }
 
-uint32_t Sequence::window_start(uint32_t position) const { return position + 1 - std::min(position + 1, window_); }
-
 void Sequence::release_passed_pages() {
-  const uint32_t recent = window_start(size_ - std::min(size_, steps::kWidestDecode));
-  windowed_pages_.release(0, std::min(window_start(checkpoint_), recent));
+  const uint32_t recent = steps::window_start(window_, size() - std::min(size(), steps::kWidestDecode));
+  windowed_pages_.release(0, std::min(steps::window_start(window_, checkpoint_), recent));
   windowed_pages_.release(checkpoint_, recent);
 }
 
-void Sequence::checkpoint() { checkpoint_ = size_; }
+void Sequence::checkpoint() { checkpoint_ = size(); }
 
-void Sequence::truncate(uint32_t size) {
-  size_ = std::min(size_, size);
-  if (checkpoint_ > size_) checkpoint_ = 0;
-  if (!windowed_pages_.covers(window_start(size_), size_)) size_ = checkpoint_;
-  whole_pages_.release_from(size_);
-  windowed_pages_.release_from(size_);
+void Sequence::truncate(uint32_t wanted) {
+  uint32_t kept = std::min(size(), wanted);
+  if (checkpoint_ > kept) checkpoint_ = 0;
+  if (window_ != 0 && !windowed_pages_.covers(steps::window_start(window_, kept), kept)) kept = checkpoint_;
+  tokens_.resize(kept);
+  whole_pages_.release_from(kept);
+  windowed_pages_.release_from(kept);
 }
 
 void Sequence::reserve(size_t count) {
-  require_context(size_ + count, backend_.capacity().context);
-  whole_pages_.cover(id_, size_, size_ + count);
+  require_context(size() + count, backend_.capacity().context);
+  whole_pages_.cover(id_, size(), size() + count);
 }
 
 void Sequence::extend(size_t count) {
   reserve(count);
   if (window_ == 0) return;
   release_passed_pages();
-  windowed_pages_.cover(id_, size_, size_ + count);
+  windowed_pages_.cover(id_, size(), size() + count);
 }
 
 std::vector<steps::Column> Sequence::append(Tokens tokens) {
   extend(tokens.size());
   std::vector<steps::Column> columns;
-  for (const Token token : tokens) columns.push_back({token, size_++, id_});
+  for (const Token token : tokens) {
+    columns.push_back({token, size(), id_});
+    tokens_.push_back(token);
+  }
   return columns;
 }
 
@@ -85,17 +87,17 @@ size_t Sequence::batch_size(size_t position, size_t remaining) const {
 void Sequence::prepare(size_t prompt_size, const Progress& progress) {
   reserve(prompt_size);
   for (size_t done = 0, count = 0; done < prompt_size; done += count) {
-    count = batch_size(size_ + done, prompt_size - done);
-    backend_.prepare(role_of(count), count, size_ + done, progress);
+    count = batch_size(size() + done, prompt_size - done);
+    backend_.prepare(role_of(count), count, size() + done, progress);
   }
-  backend_.prepare(Role::decode, 1, size_ + prompt_size, progress);
+  backend_.prepare(Role::decode, 1, size() + prompt_size, progress);
 }
 
 Tokens Sequence::absorb_before(Tokens prompt, size_t index, const Progress& progress) {
   reserve(prompt.size());
   size_t done = 0;
   while (done < prompt.size()) {
-    const size_t count = batch_size(size_, prompt.size() - done);
+    const size_t count = batch_size(size(), prompt.size() - done);
     if (done + count > index) break;
     backend_.absorb(role_of(count), append(prompt.subspan(done, count)));
     progress(done, prompt.size());
@@ -113,13 +115,28 @@ void Sequence::absorb(Tokens prompt, const Progress& progress) {
 void Sequence::read_logits(Tokens prompt, size_t first_wanted, const steps::LogitsReader& read) {
   Tokens rest = absorb_before(prompt, first_wanted, ignore_progress);
   for (size_t skipped = first_wanted - (prompt.size() - rest.size()); !rest.empty(); skipped = 0) {
-    const size_t count = batch_size(size_, rest.size());
+    const size_t count = batch_size(size(), rest.size());
     backend_.read_logits(role_of(count), append(rest.first(count)), skipped, read);
     rest = rest.subspan(count);
   }
 }
 
-Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress) {
+std::vector<Token> Sequence::queue_reply(Token picked, size_t most, Drafter* drafter, Clock& clock) {
+  std::vector<Token> draft;
+  if (drafter != nullptr) {
+    tokens_.push_back(picked);
+    draft = drafter->draft(tokens_, std::min(most, kLongestDraft));
+    tokens_.pop_back();
+    clock.lap();
+  }
+  std::vector<Token> batch = {picked};
+  batch.insert(batch.end(), draft.begin(), draft.end());
+  backend_.pick_each(append(batch));
+  return draft;
+}
+
+Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress,
+                        Drafter* drafter) {
   if (prompt.empty()) fail("the prompt is empty: give some text to continue");
   if (limit == 0) {
     absorb(prompt, progress);
@@ -128,23 +145,40 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
   backend_.finish();  // an exception may have left picks behind
   const Tokens last = absorb_before(prompt, prompt.size() - 1, progress);
   backend_.pick(role_of(last.size()), append(last));
+  if (drafter != nullptr) drafter->start(tokens_, progress);
 
-  // Each token's successor is queued before the token is read, so the device never waits for the host.
-  for (size_t count = 1;; ++count) {
-    const bool goes_on = count < limit && size_ < backend_.capacity().context;
-    if (goes_on) {
+  // The reply's last token is picked when the sequence has this size.
+  const size_t room = backend_.capacity().context - size();
+  const size_t end = size() + std::min(limit - 1, room);
+  std::vector<Token> draft;
+  Clock clock;
+  for (bool first = true;; first = false) {
+    // Where it can be, a token's successor is queued before the token is read, so the device never waits for the host.
+    bool queued = draft.empty() && size() < end && (drafter == nullptr || !drafter->expects_to_draft(tokens_));
+    if (queued) {
       extend(1);
-      backend_.pick_again();
+      queued = backend_.pick_again();
     }
-    const Token token = checked(backend_.take_picks().front());
-    if (count == 1) progress(prompt.size(), prompt.size());
-    if (!read(token)) {
+    const Tokens picks = backend_.take_picks();
+    const size_t accepted = std::ranges::mismatch(draft, picks).in1 - draft.begin();
+    if (first) progress(prompt.size(), prompt.size());
+    if (!first && drafter != nullptr) drafter->note_batch(draft.size(), accepted, clock.lap());
+
+    const uint32_t before_draft = size() - draft.size();
+    for (size_t i = 0; i <= accepted; ++i) {
+      if (read(checked(picks[i]))) continue;
       backend_.finish();
-      truncate(size_);
+      truncate(before_draft + i);
       return Stop::asked;
     }
-    if (!goes_on) return count == limit ? Stop::limit : Stop::context_full;
-    ++size_;
+    if (accepted < draft.size()) truncate(before_draft + accepted);
+    if (size() == end) return limit - 1 <= room ? Stop::limit : Stop::context_full;
+    clock.lap();
+    if (queued) {
+      tokens_.push_back(picks.front());
+    } else {
+      draft = queue_reply(picks[accepted], end - size() - 1, drafter, clock);
+    }
   }
 }
 

@@ -5,13 +5,12 @@
 #include <span>
 #include <vector>
 
+#include "base/clock.h"
+#include "engine/drafter.h"
 #include "engine/engine.h"
 #include "engine/held_pages.h"
 
 namespace clove::engine {
-
-using steps::Token;
-using Tokens = std::span<const Token>;
 
 enum class Stop { asked, limit, context_full };
 
@@ -27,14 +26,15 @@ class Sequence {
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
 
-  [[nodiscard]] uint32_t size() const { return size_; }
+  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(tokens_.size()); }
+  [[nodiscard]] Tokens tokens() const { return tokens_; }
 
   // Keeps all that it takes to truncate to the present size, in the place of the last checkpoint.
   void checkpoint();
 
   // Layers with a window forget what they have passed. So past the last kWidestDecode tokens, a sequence may have to
   // fall back to its checkpoint or to nothing: size() tells.
-  void truncate(uint32_t size);
+  void truncate(uint32_t wanted);
 
   // Builds and allocates all that generate() needs for a next prompt of this length.
   void prepare(size_t prompt_size, const Progress& progress);
@@ -46,7 +46,8 @@ class Sequence {
   void read_logits(Tokens prompt, size_t first_wanted, const steps::LogitsReader& read);
 
   // Adds a prompt, and generates up to `limit` tokens. All but the last of them join the sequence.
-  Stop generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress);
+  Stop generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress,
+                Drafter* drafter = nullptr);
 
   // Adds up to kWidestDecode tokens in one batch, and returns the token picked after each.
   std::vector<Token> verify(Tokens draft);
@@ -58,11 +59,13 @@ class Sequence {
   // Makes room for one batch in all layers.
   void extend(size_t count);
 
-  // The first position that a token at `position` needs in windowed layers.
-  [[nodiscard]] uint32_t window_start(uint32_t position) const;
   void release_passed_pages();
 
   std::vector<steps::Column> append(Tokens tokens);
+
+  // Adds a picked token and a draft of up to `most` after it, in one batch. It returns the draft, and starts
+  // `clock` as the batch does.
+  std::vector<Token> queue_reply(Token picked, size_t most, Drafter* drafter, Clock& clock);
 
   // The first batch of `remaining` tokens that start at `position`.
   [[nodiscard]] size_t batch_size(size_t position, size_t remaining) const;
@@ -73,7 +76,7 @@ class Sequence {
   Engine& engine_;
   steps::Backend& backend_;
   uint32_t id_ = 0;
-  uint32_t size_ = 0;
+  std::vector<Token> tokens_;
   uint32_t checkpoint_ = 0;
   uint32_t window_;
   HeldPages whole_pages_;

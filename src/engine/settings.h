@@ -12,10 +12,10 @@ namespace clove::engine {
 struct Settings {
   std::string device = "auto";  // the best GPU or else the CPU; or "cpu", "opencl" or "opencl:N"
   opencl::Features features = opencl::Features::native;
-  uint64_t max_buffer = 0;     // 0 for the device's limit
-  uint64_t device_memory = 0;  // 0 for most of what the device has
-  uint64_t host_memory = 0;    // 0 for most of what the machine has
-  uint32_t threads = 0;        // 0 for one on each core
+  uint64_t max_buffer = 0;           // 0 for the device's limit
+  uint64_t device_memory = 0;        // 0 for most of what the device has
+  uint64_t device_memory_taken = 0;  // of that, by another model
+  uint32_t threads = 0;              // 0 for one on each core
   placement::Wishes wishes;
   bool measures_routes = false;  // to decide what the wishes leave open
   steps::Capacity capacity;      // a context of 0 is the one that the model was trained for, as far as memory allows

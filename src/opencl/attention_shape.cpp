@@ -23,10 +23,11 @@ uint32_t largest_divisor(uint32_t number, uint32_t limit) {
 }
 
 // As the DecodeScratch of kernels/tile.cl, or a little more.
-size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t heads) {
+size_t local_bytes(const Attention& step, const DecodeShape& shape, uint32_t heads, uint32_t columns = 1) {
   const uint32_t quads = padded_size(step) / 4;
-  const uint32_t states = heads * shape.tile_positions / shape.slice_positions;
-  return size_t{kVectorBytes} * (2 * quads + states + shape.shared_vectors(heads) + shape.group / 4 + 4);
+  const uint32_t states = columns * heads * shape.tile_positions / shape.slice_positions;
+  return size_t{kVectorBytes} *
+         (2 * columns * quads + states + shape.shared_vectors(columns * heads) + shape.group / 4 + 4);
 }
 
 }  // namespace
@@ -39,16 +40,16 @@ uint32_t DecodeShape::splits(uint32_t position) const {
   return tiles <= unsplit_tiles ? 1 : std::min(tiles, most_splits);
 }
 
-uint32_t DecodeShape::shared_vectors(uint32_t group_heads) const {
-  const uint32_t queries = group_heads * 8 * group * parts.blocks / tile_positions;
+uint32_t DecodeShape::shared_vectors(uint32_t group_queries) const {
+  const uint32_t queries = group_queries * 8 * group * parts.blocks / tile_positions;
   const uint32_t slices = tile_positions / slice_positions;
   const uint32_t work = on_matrix_units
                             ? (parts.count > 1 ? 4 * group : 0)
-                            : queries + group_heads * (group / 2 + 1) + divide_up(9 * group_heads * slices, 4U);
+                            : queries + group_queries * (group / 2 + 1) + divide_up(9 * group_queries * slices, 4U);
   return std::max({queries + group * 9 / 8, work, queries * slices});
 }
 
-DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, const Tuning& tuning) {
+DecodeShape decode_shape(const Attention& step, uint32_t columns, const DeviceProfile& profile, const Tuning& tuning) {
   const AttentionTuning& sizes = tuning.attention;
   const uint32_t blocks = padded_size(step) / 32;
   DecodeShape shape = {
@@ -68,7 +69,11 @@ DecodeShape decode_shape(const Attention& step, const DeviceProfile& profile, co
   uint32_t fitting = sizes.heads;
   while (fitting > 1 && local_bytes(step, shape, fitting) > profile.local_memory) --fitting;
   shape.heads = largest_divisor(sharing, fitting);
-  shape.unsplit_heads = largest_divisor(sharing, std::min(fitting, sizes.unsplit_heads));
+  shape.columns = step.window == 0 ? std::min(fitting / shape.heads, columns) : 1;
+  while (shape.columns > 1 && local_bytes(step, shape, shape.heads, shape.columns) > profile.local_memory)
+    --shape.columns;
+  const uint32_t unit_heads = columns > 1 ? step.heads * columns / profile.compute_units : 0;
+  shape.unsplit_heads = largest_divisor(sharing, std::min(fitting, std::max(sizes.unsplit_heads, unit_heads)));
   shape.unsplit_tiles = std::max(sizes.unsplit_values / padded_size(step) / shape.tile_positions, 1U);
 
   const uint32_t unit_groups = std::max(sizes.unit_threads / shape.group, 1U);

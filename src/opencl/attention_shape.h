@@ -19,7 +19,7 @@ struct HeadParts {
   uint32_t blocks = 1;
 };
 
-// See kernels/tile.cl and kernels/softmax_state.cl. It depends on neither the batch nor the depth.
+// See kernels/tile.cl and kernels/softmax_state.cl. Only the heads and columns of a group depend on the batch.
 struct DecodeShape {
   bool on_matrix_units = false;
   uint32_t group = 0;
@@ -28,6 +28,7 @@ struct DecodeShape {
   uint32_t slice_positions = 0;
   uint32_t heads = 0;          // of a group, where the cache is split
   uint32_t unsplit_heads = 0;  // and where it is not
+  uint32_t columns = 0;        // of a draft, that a group takes where the cache is split
   uint32_t unsplit_tiles = 0;
   uint32_t most_splits = 0;
   uint32_t registers = 0;
@@ -37,10 +38,11 @@ struct DecodeShape {
   [[nodiscard]] uint32_t splits(uint32_t position) const;
 
   // Of the local memory that a group's phases take in turn.
-  [[nodiscard]] uint32_t shared_vectors(uint32_t group_heads) const;
+  [[nodiscard]] uint32_t shared_vectors(uint32_t group_queries) const;
 };
 
-DecodeShape decode_shape(const steps::Attention& step, const DeviceProfile& profile, const Tuning& tuning);
+DecodeShape decode_shape(const steps::Attention& step, uint32_t columns, const DeviceProfile& profile,
+                         const Tuning& tuning);
 
 // See kernels/attend_on_matrix_units.cl.
 struct TeamShape {

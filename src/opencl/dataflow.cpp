@@ -21,7 +21,7 @@ bool have_same_gains(const Projection& a, const Projection& b) {
 size_t Encoding::bytes(uint32_t blocks) const {
   const size_t padded = round_up(blocks, 8);
   return round_up(padded * (codes ? 16 : 4), 128) +
-         padded * ((codes ? 32 : 0) + (bfloats ? 64 : 0) + (floats ? 128 : 0));
+         padded * ((codes ? 32 : 0) + (bfloats ? 64 : 0) + (floats ? 128 : 0) + (woven != 0 ? 36 : 0));
 }
 
 Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size_t end) {
@@ -39,17 +39,6 @@ Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size
     if (model.steps[index].output() == value) break;
   }
   return needs;
-}
-
-Encoding encoding_for(const steps::Model& model, const std::vector<size_t>& readers, bool on_matrix_units) {
-  Encoding encoding;
-  bool& for_quantized = on_matrix_units ? encoding.bfloats : encoding.codes;
-  for (const size_t reader : readers) {
-    for (const steps::Linear& part : projection_at(model, reader).parts) {
-      (gguf::is_quantized(part.weights.format) ? for_quantized : encoding.floats) = true;
-    }
-  }
-  return encoding;
 }
 
 }  // namespace clove::opencl

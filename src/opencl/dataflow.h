@@ -12,6 +12,7 @@ struct Encoding {
   bool codes = false;
   bool bfloats = false;
   bool floats = false;
+  uint32_t woven = 0;
 
   // Of one column.
   [[nodiscard]] size_t bytes(uint32_t blocks) const;
@@ -25,8 +26,5 @@ struct Needs {
 // What the steps from `first` on need of `value` as it is before them. It is encoded for its first readers, as far
 // as they come before `end` and can share an encoding. Any other reader needs the plain values.
 Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size_t end);
-
-// What the weights of these projections read.
-Encoding encoding_for(const steps::Model& model, const std::vector<size_t>& readers, bool on_matrix_units);
 
 }  // namespace clove::opencl

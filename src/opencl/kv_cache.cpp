@@ -31,18 +31,14 @@ uint32_t pages_within(uint64_t bytes, const steps::Model& model, Pool pool) {
   return static_cast<uint32_t>(std::bit_floor(std::max<uint64_t>(bytes / largest, 1)));
 }
 
-uint32_t most_sequence_pages(const steps::Model& model, const steps::Capacity& capacity, Pool pool) {
-  const uint32_t all = divide_up(capacity.context, kPagePositions);
-  return pool == Pool::whole ? all : std::min(all, steps::most_windowed_pages(model.widest_window(), capacity));
-}
-
 }  // namespace
 
 uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer) {
   uint64_t context = asked.context;
   for (const Pool pool : {Pool::whole, Pool::windowed}) {
     const uint64_t pages = uint64_t{kCacheBuffers} * pages_within(largest_buffer, model, pool) / asked.sequences;
-    if (pages < most_sequence_pages(model, asked, pool)) context = std::min(context, pages * kPagePositions);
+    if (pages < steps::most_sequence_pages(pool, model.widest_window(), asked))
+      context = std::min(context, pages * kPagePositions);
   }
   return static_cast<uint32_t>(context);
 }
@@ -52,7 +48,7 @@ PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, cons
     : device_(device),
       table_(arena.add()),
       sequence_pages_(divide_up(capacity.context, kPagePositions)),
-      most_pages_(most_sequence_pages(model, capacity, pool) * capacity.sequences),
+      most_pages_(steps::most_sequence_pages(pool, model.widest_window(), capacity) * capacity.sequences),
       buffer_pages_(
           std::max(pages_within(std::min(kPreferredBufferBytes, device.profile().largest_buffer), model, pool),
                    std::bit_ceil(divide_up(most_pages_, kCacheBuffers)))) {

@@ -106,32 +106,45 @@ void Lowering::add_store(size_t index, const Attention& step) {
   push(std::move(store));
 }
 
-// A batch takes either the first launch, or the second and a merge. A shallow one is bound by latency, so few heads
-// share a group; a deep one by memory, so many share their reads. Both give a column the same bits.
+// A batch takes one of the attention launches, which all give a column the same bits, and after splits a merge. A
+// shallow one is bound by latency, so few heads share a group. A deep one is bound by memory, so many share their
+// reads, and so do the columns of a draft.
 void Lowering::add_decode_attention(size_t index, const Attention& step) {
-  const DecodeShape shape = decode_shape(step, on_.device.profile(), on_.tuning);
-  const bool ever_splits = shape.splits(on_.capacity.context - 1) > 1;
-  for (const bool emits : {true, false}) {
-    if (!emits && !ever_splits) return;
-    const uint32_t heads = emits ? shape.unsplit_heads : shape.heads;
+  enum class Depth { unsplit, split, split_draft };
+  const DecodeShape shape = decode_shape(step, columns_, on_.device.profile(), on_.tuning);
+  const auto depth_of = [shape](const BatchShape& batch) {
+    if (shape.splits(batch.deepest) == 1) return Depth::unsplit;
+    return shape.columns > 1 && batch.consecutive && shape.splits(batch.deepest + 1 - batch.columns) > 1
+               ? Depth::split_draft
+               : Depth::split;
+  };
+  const auto add_launch = [&](Depth depth, uint32_t heads, uint32_t columns) {
     ProgramSpec program = splitting_program("attend_decode", shape.group, shape);
     program.registers = shape.registers;
     define_parts(program, shape.parts, 1);
     program.define("TILE_ON_MATRIX_UNITS", shape.on_matrix_units)
         .define("SLICE_POSITIONS", shape.slice_positions)
-        .define("SHARED_VECTORS", shape.shared_vectors(heads))
+        .define("SHARED_VECTORS", shape.shared_vectors(heads * columns))
         .define("GROUP_HEADS", heads)
+        .define("GROUP_COLUMNS", columns)
         .define("STORES", columns_ == 1)
-        .define("EMITS", emits);
+        .define("EMITS", depth == Depth::unsplit);
     Launch launch = attention_launch(index, step, program);
-    launch.arguments.emplace_back(emits ? nullptr : &on_.workspace.split_states);
-    launch.grid = [shape, emits, groups = step.heads / heads](const BatchShape& batch) {
-      const uint32_t splits = shape.splits(batch.deepest);
-      return (splits == 1) == emits ? Grid{groups, batch.columns, splits} : Grid{};
+    launch.arguments.emplace_back(depth == Depth::unsplit ? nullptr : &on_.workspace.split_states);
+    launch.grid = [=, groups = step.heads / heads](const BatchShape& batch) {
+      return depth_of(batch) == depth ? Grid{groups, divide_up(batch.columns, columns), shape.splits(batch.deepest)}
+                                      : Grid{};
     };
     launch.work = work_of(step, role_);
-    push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
-  }
+    if (depth == Depth::unsplit) return push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
+    launch.program.define("NEEDS", Initializer().set("values", false));
+    launch.arguments.emplace_back(Words{});
+    push(std::move(launch));
+  };
+  add_launch(Depth::unsplit, shape.unsplit_heads, 1);
+  if (shape.splits(on_.capacity.context - 1) == 1) return;
+  add_launch(Depth::split, shape.heads, 1);
+  if (shape.columns > 1) add_launch(Depth::split_draft, shape.heads, shape.columns);
 
   on_.workspace.split_states.reserve(shape.state_bytes * columns_ * shape.most_splits);
   const uint32_t group = std::clamp(2 * std::bit_ceil(shape.most_splits), kSmallestGroup, on_.tuning.plain_group);

@@ -30,13 +30,9 @@ uint32_t most_runs(const Projection& step, uint32_t columns, uint32_t run_pairs)
   return divide_up(columns * step.routing->used, run_pairs) + experts_of(step);
 }
 
-void Lowering::add_sorting(size_t index, const Projection& step) {
+void Lowering::add_routing(size_t index, const Projection& step) {
   const ValueSpace& scores = scores_of(step);
-  const uint32_t run_pairs = shape_of(step, 1).group_columns;
   scores.pair_count.reserve(sizeof(uint32_t));
-  scores.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
-  scores.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
-
   const auto program = [&](const char* kernel) {
     ProgramSpec spec(kernel, on_.tuning.plain_group);
     const Initializer routing = define_routing(spec, step);
@@ -48,6 +44,11 @@ void Lowering::add_sorting(size_t index, const Projection& step) {
         [](const BatchShape& shape) {
           return Grid{shape.columns, 1, 1};
         }});
+  if (role_ == steps::Role::decode) return;
+
+  const uint32_t run_pairs = shape_of(step, 1).group_columns;
+  scores.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
+  scores.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
   push({"sort",
         program("sort_pairs").define("RUN_PAIRS", run_pairs),
         {Words{&scores.choices, &scores.order, &scores.runs, &scores.pair_count}},

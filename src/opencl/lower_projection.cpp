@@ -1,7 +1,5 @@
-#include <algorithm>
-#include <bit>
-
 #include "opencl/lowering.h"
+#include "opencl/matvec_shape.h"
 
 namespace clove::opencl {
 namespace {
@@ -10,11 +8,6 @@ using steps::Fan;
 using steps::PackedLayout;
 using steps::Projection;
 using steps::Role;
-
-constexpr uint32_t kLanes = 8;
-
-// How many experts a column takes in this direction.
-uint32_t fan_of(const Projection& step, Fan fan) { return step.fans(fan) ? step.routing->used : 1; }
 
 // The segments' share of the step's work.
 auto work_of(const Projection& step, std::span<const Segment> segments) {
@@ -44,9 +37,9 @@ void Lowering::add(size_t index, const Projection& step) {
   if (!encodings_.contains(index)) add_encode(index, step.input);
   if (step.routing)
     on_.workspace.values[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
-  if (role_ == Role::prefill && step.fans(Fan::out)) add_sorting(index, step);
+  if (columns_ > 1 && step.fans(Fan::out)) add_routing(index, step);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
-    if (role_ == Role::decode) {
+    if (takes_matvec(step, role_, columns_, on_.tuning)) {
       add_matvec(index, step, piece);
     } else if (step.pairs_parts()) {
       add_matmul(index, step, piece, piece.segments);
@@ -73,7 +66,8 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
     first_tiles.at(i) = segments[i].first_tile - first_tile;
     constants.set(kSegmentFields.at(i), layout_of(segments[i]));
   }
-  if (role_ == Role::prefill && !step.pairs_parts()) constants.set("second", layout_of(segments.front()));
+  if (!takes_matvec(step, role_, columns_, on_.tuning) && !step.pairs_parts())
+    constants.set("second", layout_of(segments.front()));
   if (step.second) {
     offsets.back() = &on_.workspace.values[step.second->value].plain;
     first_tiles.front() = step.second->first / 4;
@@ -91,7 +85,6 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
       .set("soft_cap", step.soft_cap)
       .set("adds_to_output", step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)));
   define_combines(program);
-  define_formats(program, role_ == Role::decode && columns_ <= on_.tuning.matvec_columns);
   return {
       on_.model.steps[index].name,
       program.define("PROJECTION", constants),
@@ -100,35 +93,20 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
       work_of(step, segments)};
 }
 
-// The group size follows from the whole step's shape, never from the batch or the piece: it fixes the order of
-// additions.
 void Lowering::add_matvec(size_t index, const Projection& step, const Piece& piece) {
-  const Tuning& tuning = on_.tuning;
-  const uint32_t units = on_.device.profile().compute_units;
-  const uint32_t tiles = blocks_of(on_.model.widths[step.output]);
   const bool whole_tiles = step.routing || !needs_of(on_.model, step.output, index + 1, SIZE_MAX).encoded_for.empty();
-  const uint32_t row_parts = whole_tiles ? 1 : std::clamp(std::bit_floor(units / tiles), 1U, tuning.matvec_row_parts);
-  const uint32_t unit_tiles = divide_up(tiles, units);
-  const PackedLayout layout(step.parts.front().weights.format, step.parts.front().weights.row_length);
-  const uint32_t cells = layout.cells * fan_of(step, Fan::in);
-  const uint32_t slice_threads = (step.pairs_parts() ? 2 : 1) * kLanes / row_parts;
-  const uint32_t wanted = std::min(tuning.unit_threads / unit_tiles, std::bit_ceil(cells) * slice_threads);
-  const uint32_t group = std::clamp(std::bit_floor(wanted), tuning.matvec_smallest_group, tuning.largest_group);
-
-  const uint32_t columns = step.routing ? 1 : std::min({columns_, tuning.matvec_columns, group / kLanes});
-  const uint32_t unit_threads = std::min(unit_tiles * group, tuning.unit_threads);
-  const uint32_t thread_vectors = std::min(tuning.unit_vectors / unit_threads, 16U) / columns;
-  const uint32_t slice_cells = divide_up(cells, group / slice_threads);
-  const uint32_t in_flight = std::clamp(thread_vectors / (layout.low_words + layout.high_words), 1U, slice_cells);
-
-  ProgramSpec program("matvec", group);
-  if (columns == 1) program.registers = std::min(kUnitRegisters / unit_threads, program.registers);
-  program.define("COLUMNS", columns).define("CELLS_IN_FLIGHT", in_flight).define("ROW_PARTS", row_parts);
+  const MatvecShape shape = matvec_shape(step, blocks_of(on_.model.widths[step.output]), whole_tiles, columns_,
+                                         on_.device.profile(), on_.tuning);
+  ProgramSpec program("matvec", shape.group);
+  define_matvec(program, shape);
+  define_formats(program, shape.columns == columns_);
+  program.define("CHOOSES", step.fans(Fan::out) && columns_ == 1);
   Launch launch = projection_launch(index, step, piece, piece.segments, program);
   const ValueSpace& scores = scores_of(step);
   launch.arguments.emplace_back(Words{&scores.plain, &scores.choices, &on_.weights.of(index).scales});
-  launch.grid = [columns, groups = piece.tiles, shares = fan_of(step, Fan::out) * row_parts](const BatchShape& shape) {
-    return Grid{divide_up(shape.columns, columns), groups, shares};
+  const uint32_t shares = step.fans(Fan::out) ? step.routing->used : shape.row_parts;
+  launch.grid = [columns = shape.columns, shares, tiles = piece.tiles](const BatchShape& batch) {
+    return Grid{size_t{divide_up(batch.columns, columns)} * shares, tiles, 1};
   };
   push_with_output(index, std::move(launch));
 }
@@ -142,6 +120,7 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
   const bool on_matrix_units = on_.device.profile().capabilities.matrix_units;
   ProgramSpec program("matmul", shape.group);
   program.registers = shape.registers;
+  define_formats(program, false);
   program.define("MATRIX_UNITS", on_matrix_units)
       .define("GROUP_COLUMNS", shape.group_columns)
       .define("COLUMNS", shape.thread_columns)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "opencl/matvec_shape.h"
+
 namespace clove::opencl {
 
 Initializer describe(const steps::PackedLayout& layout) {
@@ -46,7 +48,11 @@ void define_formats(ProgramSpec& program, bool streams_weights) {
 }
 
 Initializer describe(const Encoding& encoding) {
-  return Initializer().set("codes", encoding.codes).set("bfloats", encoding.bfloats).set("floats", encoding.floats);
+  return Initializer()
+      .set("codes", encoding.codes)
+      .set("bfloats", encoding.bfloats)
+      .set("floats", encoding.floats)
+      .set("woven", encoding.woven);
 }
 
 void Lowering::add_steps(size_t first, size_t end) {
@@ -63,12 +69,27 @@ void Lowering::push(Launch launch) {
   launches_.push_back(std::move(launch));
 }
 
+Encoding Lowering::encoding_for(const std::vector<size_t>& readers) const {
+  Encoding encoding;
+  for (const size_t reader : readers) {
+    const auto& step = std::get<steps::Projection>(on_.model.steps[reader].operation);
+    const bool matvec = takes_matvec(step, role_, columns_, on_.tuning);
+    if (matvec && matvec_on_matrix_units(step, columns_, on_.tuning)) {
+      encoding.woven = columns_;
+      continue;
+    }
+    bool& for_quantized = !matvec && on_.device.profile().capabilities.matrix_units ? encoding.bfloats : encoding.codes;
+    for (const steps::Linear& part : step.parts)
+      (gguf::is_quantized(part.weights.format) ? for_quantized : encoding.floats) = true;
+  }
+  return encoding;
+}
+
 void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& needs) {
   const uint32_t width = on_.model.widths[value];
   Region& values = on_.workspace.values[value].plain;
   Region& encoded = on_.workspace.values[value].encoded;
-  const bool on_matrix_units = role_ == steps::Role::prefill && on_.device.profile().capabilities.matrix_units;
-  const Encoding encoding = encoding_for(on_.model, needs.encoded_for, on_matrix_units);
+  const Encoding encoding = encoding_for(needs.encoded_for);
   const Region* gains = nullptr;
   if (needs.values) values.reserve(columns_ * column_bytes(width));
   for (const size_t reader : needs.encoded_for) {

@@ -11,7 +11,7 @@
 #include "opencl/tuning.h"
 #include "opencl/weights.h"
 #include "opencl/workspace.h"
-#include "steps/packed_layout.h"
+#include "steps/processor.h"
 
 namespace clove::opencl {
 
@@ -26,10 +26,10 @@ struct Resident {
   Workspace& workspace;
 };
 
-inline uint32_t blocks_of(uint32_t width) { return divide_up(width, gguf::kGroupValues); }
+using steps::blocks_of;
 
 // The bytes of one column's plain values.
-inline size_t column_bytes(uint32_t width) { return size_t{blocks_of(width)} * gguf::kGroupValues * sizeof(float); }
+inline size_t column_bytes(uint32_t width) { return steps::padded_width(width) * sizeof(float); }
 
 // The launches of one plan, for batches of up to `columns` columns, a power of two.
 class Lowering {
@@ -55,8 +55,8 @@ class Lowering {
   [[nodiscard]] Launch projection_launch(size_t index, const steps::Projection& step, const Piece& piece,
                                          std::span<const Segment> segments, ProgramSpec program) const;
 
-  // In a prompt, these come before a projection that fans out, and after one that fans in.
-  void add_sorting(size_t index, const steps::Projection& step);
+  // These come before a projection that fans out several columns, and after one that fans in a prompt.
+  void add_routing(size_t index, const steps::Projection& step);
   void add_sum_of_experts(size_t index, const steps::Projection& step);
   [[nodiscard]] const ValueSpace& scores_of(const steps::Projection& step) const;  // without experts, any value
   [[nodiscard]] MatmulShape shape_of(const steps::Projection& step, uint32_t tiles) const;
@@ -72,6 +72,7 @@ class Lowering {
 
   // Gives a launch the OUTPUT_PARAMETERS and NEEDS of step `index`, and adds it to the plan.
   void push_with_output(size_t index, Launch launch, bool can_encode = true);
+  [[nodiscard]] Encoding encoding_for(const std::vector<size_t>& readers) const;
   void attach_output(Launch& launch, steps::Value value, const Needs& needs);
 
   Resident on_;

@@ -52,12 +52,16 @@ std::vector<steps::StepTime> Stopwatch::take() {
   return std::exchange(times_, {});
 }
 
+std::set<ProgramSpec> programs_of(const std::vector<Launch>& launches) {
+  std::set<ProgramSpec> specs;
+  for (const Launch& launch : launches) specs.insert(launch.program);
+  return specs;
+}
+
 Plan::Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress)
     : launches_(std::move(launches)) {
-  std::set<ProgramSpec> specs;
-  for (const Launch& launch : launches_) specs.insert(launch.program);
   try {
-    programs.build(specs, progress);
+    programs.build(programs_of(launches_), progress);
   } catch (const BuildFailure& failure) {
     throw steps::Unbuildable(std::ranges::find(launches_, failure.spec, &Launch::program)->step, failure.what());
   }

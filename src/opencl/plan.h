@@ -16,8 +16,9 @@ namespace clove::opencl {
 // All that the host knows of a batch when it replays a plan. The rest is in device memory.
 struct BatchShape {
   uint32_t columns = 0;
-  uint32_t deepest = 0;  // the highest position
-  bool draws = false;    // whether any column samples at a temperature
+  uint32_t deepest = 0;     // the highest position
+  bool consecutive = true;  // in one sequence
+  bool draws = false;       // whether any column samples at a temperature
 };
 
 // Work-groups along each dimension. A launch with none is skipped.
@@ -59,6 +60,8 @@ class Stopwatch {
   std::vector<steps::StepTime> times_;
   std::vector<Lap> laps_;
 };
+
+std::set<ProgramSpec> programs_of(const std::vector<Launch>& launches);
 
 class Plan {
  public:

@@ -64,6 +64,30 @@ class Gpu final : public steps::Processor {
     plan({{}, Role::decode, plan_columns(Role::decode, columns)}, progress);
   }
 
+  // A plan that cannot be had is given up: smaller groups or another side would change the bits of a reply.
+  bool prepare_aside(uint32_t columns, StepRange range) override {
+    const PlanKey wanted = {range, Role::decode, plan_columns(Role::decode, columns)};
+    if (plans_.contains(wanted)) return true;
+    if (given_up_.contains(wanted) || programs_.is_building()) return false;
+    try {
+      std::vector<Launch> launches = lower(wanted);
+      if (!programs_.missing(programs_of(launches)).empty()) {
+        if (!started_.insert(wanted).second) fail("its kernels did not build");
+        programs_.start_building(programs_of(launches));
+        return false;
+      }
+      Plan made(std::move(launches), programs_, ignore_progress);
+      if (made.misfit(device_.profile()) != nullptr) fail("a kernel is too large");
+      plans_.emplace(wanted, std::move(made));
+      return true;
+    } catch (const Error& error) {
+      log_(LogLevel::notice,
+           fmt::format("{} verifies no drafts in batches of {}: {}", name(), wanted.columns, error.what()));
+      given_up_.insert(wanted);
+      return false;
+    }
+  }
+
   void map_page(steps::Pool pool, uint32_t sequence, uint32_t index, uint32_t page) override {
     cache_.pool(pool).map_page(sequence, index, page);
   }
@@ -79,6 +103,8 @@ class Gpu final : public steps::Processor {
     staged_.clear();
     for (const Column& column : columns) {
       shape_.deepest = std::max(shape_.deepest, column.position);
+      shape_.consecutive &=
+          column.sequence == columns.front().sequence && column.position == columns.front().position + staged_.size();
       shape_.draws |= draws_.at(column.sequence);
       staged_.push_back({column.token, column.position, column.sequence, shape_.columns});
     }
@@ -191,6 +217,8 @@ class Gpu final : public steps::Processor {
   Workspace workspace_;
   PickQueue picks_;
   std::map<PlanKey, Plan> plans_;
+  std::set<PlanKey> started_;  // in the background
+  std::set<PlanKey> given_up_;
   std::optional<Stopwatch> stopwatch_;
   std::vector<bool> draws_;  // for each sequence
   std::vector<DeviceColumn> staged_;

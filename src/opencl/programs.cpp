@@ -1,5 +1,7 @@
 #include "opencl/programs.h"
 
+#include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -13,6 +15,10 @@ Programs::Programs(const Device& device, const std::filesystem::path& cache_fold
 
 void Programs::log(std::string_view lines) const {
   const std::scoped_lock lock(log_mutex_);
+  if (held_lines_) {
+    held_lines_->append(lines).push_back('\n');
+    return;
+  }
   for (size_t start = 0, end = 0; start < lines.size(); start = end + 1) {
     end = std::min(lines.find('\n', start), lines.size());
     if (end > start) log_(LogLevel::detail, lines.substr(start, end - start));
@@ -66,16 +72,53 @@ Owned<cl_program> Programs::compile(const ProgramSpec& spec, std::string_view co
   return program;
 }
 
-void Programs::build(const std::set<ProgramSpec>& specs, const Progress& progress) {
-  std::vector<std::pair<const ProgramSpec*, Owned<cl_program>>> missing;
-  for (const ProgramSpec& spec : specs) {
-    if (!built_.contains(spec)) missing.emplace_back(&spec, nullptr);
-  }
+std::vector<ProgramSpec> Programs::missing(const std::set<ProgramSpec>& specs) const {
+  std::vector<ProgramSpec> list;
+  std::ranges::copy_if(specs, std::back_inserter(list),
+                       [&](const ProgramSpec& spec) { return !built_.contains(spec); });
+  return list;
+}
+
+Programs::Built Programs::compile_all(const std::vector<ProgramSpec>& specs, const Progress& progress) const {
+  Built built;
+  for (const ProgramSpec& spec : specs) built[spec];
   const auto build_one = [&](size_t i) {
-    missing[i].second = compile(*missing[i].first, kernel_file(missing[i].first->kernel + ".cl"));
+    built.at(specs[i]) = compile(specs[i], kernel_file(specs[i].kernel + ".cl"));
   };
-  parallel_for(missing.size(), device_.profile().compilers, build_one, progress);
-  for (auto& [spec, program] : missing) built_.emplace(*spec, std::move(program));
+  parallel_for(specs.size(), device_.profile().compilers, build_one, progress);
+  return built;
+}
+
+void Programs::build(const std::set<ProgramSpec>& specs, const Progress& progress) {
+  if (missing(specs).empty()) return;
+  finish_building();
+  built_.merge(compile_all(missing(specs), progress));
+}
+
+void Programs::start_building(const std::set<ProgramSpec>& specs) {
+  finish_building();
+  held_lines_.emplace();
+  building_ = std::async(std::launch::async, [this, wanted = missing(specs)] {
+    return compile_all(wanted, [this](uint64_t /*done*/, uint64_t /*total*/) {
+      if (abandoned_) fail("the device was closed");
+    });
+  });
+}
+
+bool Programs::is_building() {
+  if (building_.valid() && building_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return true;
+  finish_building();
+  return false;
+}
+
+void Programs::finish_building() {
+  if (!building_.valid()) return;
+  try {
+    built_.merge(building_.get());
+  } catch (const Error& error) {
+    log(error.what());
+  }
+  log(std::exchange(held_lines_, {}).value_or(""));
 }
 
 Owned<cl_kernel> Programs::make_kernel(const ProgramSpec& spec) const {

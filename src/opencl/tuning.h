@@ -7,6 +7,16 @@
 
 namespace clove::opencl {
 
+// Of the decode skeleton.
+struct MatvecTuning {
+  uint32_t smallest_group = 0;
+  uint32_t columns = 0;         // of a group with dot products; wider batches take several groups
+  uint32_t row_parts = 0;       // that a tile is cut into at most, where units would be idle
+  uint32_t unit_vectors = 0;    // of weights, 16 bytes each, that a compute unit should have in flight
+  uint32_t widest_prompt = 0;   // that dense steps take in this skeleton, where the other would wait on latency
+  uint32_t team_registers = 0;  // of a thread on matrix units, for its loads in flight; zero where there are none
+};
+
 // Of the prefill skeleton. The first three are upper limits.
 struct MatmulTuning {
   uint32_t group = 0;
@@ -32,11 +42,7 @@ struct Tuning {
   uint32_t plain_group = 0;   // of the kernels that have no size of their own below
   uint32_t unit_threads = 0;  // that keep one compute unit busy
 
-  uint32_t matvec_smallest_group = 0;
-  uint32_t matvec_columns = 0;    // of a group; wider batches take several groups
-  uint32_t matvec_row_parts = 0;  // that a tile is cut into at most, where units would be idle
-  uint32_t unit_vectors = 0;      // of weights, 16 bytes each, that a compute unit should have in flight
-
+  MatvecTuning matvec;
   MatmulTuning matmul;
   MatmulTuning paired_matmul;  // where a thread takes two strips, and with experts
 

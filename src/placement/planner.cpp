@@ -18,9 +18,9 @@ using Choice = std::function<bool(const Step&)>;
 bool is_table(const Step& step) { return std::holds_alternative<steps::Embedding>(step.operation); }
 const char* name_of(Side side) { return side == Side::gpu ? "GPU" : "CPU"; }
 
-uint64_t cache_bytes(const steps::Attention& step, const steps::Capacity& capacity) {
-  uint32_t pages = divide_up(capacity.context, steps::kPagePositions);
-  if (step.window != 0) pages = std::min(pages, steps::most_windowed_pages(step.window, capacity));
+uint64_t cache_bytes(const steps::Attention& step, uint32_t widest_window, const steps::Capacity& capacity) {
+  const steps::Pool pool = step.window != 0 ? steps::Pool::windowed : steps::Pool::whole;
+  const uint32_t pages = steps::most_sequence_pages(pool, widest_window, capacity);
   return uint64_t{pages} * capacity.sequences * steps::kPagePositions * steps::position_bytes(step);
 }
 
@@ -152,6 +152,7 @@ class Planner {
 }  // namespace
 
 uint64_t bytes_on(Side side, const steps::Model& model, const Placement& placement, const Memory& memory) {
+  const uint32_t widest_window = model.widest_window();
   uint64_t bytes = 0;
   std::set<const uint8_t*> matrices;
   std::set<size_t> caches;
@@ -160,7 +161,7 @@ uint64_t bytes_on(Side side, const steps::Model& model, const Placement& placeme
     if (!placement[i].uses(side)) continue;
     const auto* attention = std::get_if<steps::Attention>(&step.operation);
     if (attention != nullptr && caches.insert(attention->cache_of.value_or(i)).second)
-      bytes += cache_bytes(*attention, memory.capacity);
+      bytes += cache_bytes(*attention, widest_window, memory.capacity);
     if (side == Side::cpu &&
         (is_table(step) || placement[i].streamed || (memory.shared && placement[i].uses(Side::gpu))))
       continue;

@@ -41,18 +41,28 @@ void Routes::survey() {
 
 size_t Routes::zone(uint32_t position) const { return std::ranges::upper_bound(flips_, position) - flips_.begin(); }
 
-// The GPU's penalties count only the tokens that it has embedded.
-Route Routes::build(const Batch& batch, steps::StepRange range, const Progress& progress) {
-  Route route;
+Routes::Key Routes::key_of(const Batch& batch, steps::StepRange range) const {
+  return {batch.role, std::bit_ceil(batch.columns), batch.role == steps::Role::decode ? zone(batch.position) : 0,
+          batch.samples, range};
+}
+
+std::vector<Leg> Routes::cut(const Batch& batch, steps::StepRange range) const {
+  std::vector<Leg> legs;
   for (size_t step = range.first; step < range.end; ++step) {
     const Side side = placement_[step].side(batch.role, batch.position);
-    if (route.legs.empty() || route.legs.back().side != side) route.legs.push_back({side, {step, step}});
-    Leg& leg = route.legs.back();
+    if (legs.empty() || legs.back().side != side) legs.push_back({side, {step, step}});
+    Leg& leg = legs.back();
     ++leg.steps.end;
     if (std::ranges::count(leg.outputs, model_.steps[step].output()) == 0)
       leg.outputs.push_back(model_.steps[step].output());
     if (std::holds_alternative<steps::Attention>(model_.steps[step].operation)) leg.attentions.push_back(step);
   }
+  return legs;
+}
+
+// The GPU's penalties count only the tokens that it has embedded.
+Route Routes::build(const Batch& batch, steps::StepRange range, const Progress& progress) {
+  Route route = {cut(batch, range)};
   for (Leg& leg : route.legs) {
     leg.inputs = model_.values_taken_over(leg.steps.first, leg.steps.end);
     processors_[leg.side]->prepare(batch.role, batch.columns, leg.steps, progress);
@@ -82,8 +92,7 @@ void Routes::move_to_cpu(size_t step) {
 
 const Route& Routes::find(const Batch& batch, steps::StepRange range, const Progress& progress) {
   for (;;) {
-    const Key key = {batch.role, std::bit_ceil(batch.columns),
-                     batch.role == steps::Role::decode ? zone(batch.position) : 0, batch.samples, range};
+    const Key key = key_of(batch, range);
     if (const auto found = routes_.find(key); found != routes_.end()) return found->second;
     try {
       return routes_.emplace(key, build(batch, range, progress)).first->second;
@@ -95,6 +104,12 @@ const Route& Routes::find(const Batch& batch, steps::StepRange range, const Prog
       move_to_cpu(failure.step);
     }
   }
+}
+
+bool Routes::prepare_aside(const Batch& batch, steps::StepRange range) {
+  return routes_.contains(key_of(batch, range)) || std::ranges::all_of(cut(batch, range), [&](const Leg& leg) {
+           return processors_[leg.side]->prepare_aside(batch.columns, leg.steps);
+         });
 }
 
 }  // namespace clove::placement

@@ -43,10 +43,15 @@ class Routes {
   // It lasts until the next call.
   const Route& find(const Batch& batch, steps::StepRange range, const Progress& progress);
 
+  // Whether find() would return soon. If not, the processors start to build in the background.
+  bool prepare_aside(const Batch& batch, steps::StepRange range);
+
  private:
   using Key = std::tuple<steps::Role, uint32_t, size_t, bool, steps::StepRange>;
 
   void survey();
+  [[nodiscard]] Key key_of(const Batch& batch, steps::StepRange range) const;
+  [[nodiscard]] std::vector<Leg> cut(const Batch& batch, steps::StepRange range) const;
   Route build(const Batch& batch, steps::StepRange range, const Progress& progress);
   void move_to_cpu(size_t step);
 

@@ -46,12 +46,15 @@ class Runner final : public steps::Backend {
     routes_.find({Role::decode, 1, position, true}, whole ? whole_ : tail_, progress);
   }
 
+  bool prepare_aside(uint32_t columns, uint32_t position) override {
+    return routes_.prepare_aside({Role::decode, columns, position, true}, whole_);
+  }
+
   void map_page(steps::Pool pool, uint32_t sequence, uint32_t index, uint32_t page) override {
     handover_.map_page(pool, sequence, index, page);
   }
 
   void set_sampling(uint32_t sequence, const steps::Sampling& sampling) override {
-    catch_up();
     each_side([&](steps::Processor& side) { side.set_sampling(sequence, sampling); });
   }
 
@@ -97,23 +100,18 @@ class Runner final : public steps::Backend {
     run_tail(Role::decode, last_count_ - 1, columns.last(1), true);
   }
 
-  // Only a token that needs nothing from the host is queued ahead. Any other waits until it is asked for, so that the
-  // one before it is not held back.
-  void pick_again() override {
-    if (last_count_ != 1 || last_.position + deferred_ + 1 >= capacity_.context)
-      throw std::logic_error("no token can follow");
+  bool pick_again() override {
+    if (last_count_ != 1 || last_.position + 1 >= capacity_.context) throw std::logic_error("no token can follow");
     const Route& route = routes_.find({Role::decode, 1, last_.position + 1, true}, whole_, ignore_progress);
-    if (deferred_ > 0 || route.sampler != sampler_ || route.legs.size() > 1 || route.legs.front().side != sampler_ ||
-        !processors_[sampler_]->advance()) {
-      ++deferred_;
-      return;
-    }
+    if (route.sampler != sampler_ || route.legs.size() > 1 || route.legs.front().side != sampler_ ||
+        !processors_[sampler_]->advance())
+      return false;
     ++last_.position;
     follow(route, {&last_, 1}, true);
+    return true;
   }
 
   std::span<const Token> take_picks() override {
-    if (arrived_.empty() && waiting_ == 0 && deferred_ > 0) run_deferred();
     if (arrived_.empty()) receive();
     taken_ = std::move(arrived_.front());
     arrived_.pop_front();
@@ -123,7 +121,7 @@ class Runner final : public steps::Backend {
   void finish() override {
     each_side(&steps::Processor::finish);
     arrived_.clear();
-    waiting_ = deferred_ = 0;
+    waiting_ = 0;
   }
 
   std::vector<steps::StepTime> take_step_times() override {
@@ -152,7 +150,6 @@ class Runner final : public steps::Backend {
         fail("token {} is not in the model's vocabulary: use ids from 0 to {}", column.token, tokens - 1);
       if (column.position >= capacity_.context) throw std::logic_error("a token lies past the context");
     }
-    catch_up();
     for (size_t first = 0, end = 1; first < columns.size(); first = end++) {
       while (end < columns.size() &&
              (role == Role::prefill || routes_.zone(columns[end].position) == routes_.zone(columns[first].position)))
@@ -201,22 +198,10 @@ class Runner final : public steps::Backend {
     const std::span<const Token> picks = processors_[sampler_]->take_picks();
     --waiting_;
     arrived_.emplace_back(picks.begin(), picks.end());
-    newest_ = picks.back();
   }
 
   void collect() {
     while (waiting_ > 0) receive();
-  }
-
-  void run_deferred() {
-    collect();
-    --deferred_;
-    const Column next = {std::max(newest_, 0), last_.position + 1, last_.sequence};
-    run(Role::decode, {&next, 1}, whole_, true);
-  }
-
-  void catch_up() {
-    while (deferred_ > 0) run_deferred();
   }
 
   const steps::Model& model_;
@@ -232,13 +217,11 @@ class Runner final : public steps::Backend {
   Column last_;  // of the last batch
   size_t last_count_ = 0;
 
-  // Picks, oldest first: those that the host has, those that the sampler has, and those not yet started.
+  // Picks, oldest first: those that the host has, and those that the sampler has.
   std::deque<std::vector<Token>> arrived_;
   Side sampler_ = Side::cpu;
   size_t waiting_ = 0;
-  size_t deferred_ = 0;
   std::vector<Token> taken_;
-  Token newest_ = 0;
 };
 
 }  // namespace

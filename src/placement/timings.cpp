@@ -1,8 +1,8 @@
 #include "placement/timings.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "steps/packed_layout.h"
 
@@ -55,15 +55,14 @@ class Trial {
 
   // The best of a few rounds after one that warms up, for one token.
   double seconds(Role role, uint32_t position) {
-    using Clock = std::chrono::steady_clock;
     constexpr double kEnough = 0.1;
     std::vector<steps::Column> columns(role == Role::decode ? 1 : backend_->capacity().micro_batch);
     for (uint32_t i = 0; i < columns.size(); ++i) columns[i] = {static_cast<steps::Token>(i % tokens_), position + i};
     const auto time = [&](size_t batches) {
-      const Clock::time_point start = Clock::now();
+      Clock clock;
       for (size_t i = 0; i < batches; ++i) backend_->absorb(role, columns);
       backend_->finish();
-      return std::chrono::duration<double>(Clock::now() - start).count();
+      return clock.lap();
     };
     time(1);
     const size_t batches = role == Role::decode ? 8 : 1;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/callbacks.h"
+#include "base/numbers.h"
 
 namespace clove::steps {
 
@@ -61,10 +62,12 @@ struct Capacity {
   uint32_t logit_rows = 32;  // of a prompt that are made at a time, since all would outweigh every other buffer
 };
 
-// The most windowed pages that a sequence holds: those of a batch, and of the window and a draft's length before
-// it, and as many as that again for a checkpoint.
-inline uint32_t most_windowed_pages(uint32_t window, const Capacity& capacity) {
-  return (2 * (window + kWidestDecode) + std::max(capacity.micro_batch, kWidestDecode)) / kPagePositions + 4;
+// Of the windowed pool, a sequence holds the pages of a batch, and of the window and a draft's length before it, and as
+// many as that again for a checkpoint.
+inline uint32_t most_sequence_pages(Pool pool, uint32_t widest_window, const Capacity& capacity) {
+  const uint32_t all = divide_up(capacity.context, kPagePositions);
+  const uint32_t positions = 2 * (widest_window + kWidestDecode) + std::max(capacity.micro_batch, kWidestDecode);
+  return pool == Pool::whole ? all : std::min(all, positions / kPagePositions + 4);
 }
 
 // The work of all steps of one name.
@@ -93,6 +96,9 @@ class Backend {
   // Builds what pick() needs for such a batch, so that the first one does not wait for it.
   virtual void prepare(Role role, uint32_t columns, uint32_t position, const Progress& progress) = 0;
 
+  // Whether pick_each() can take such a batch without waiting for a compiler. If not, that starts in the background.
+  virtual bool prepare_aside(uint32_t columns, uint32_t position) = 0;
+
   // For later batches, keeps positions from index * kPagePositions of `sequence` in `page`. The pool grows to hold it.
   virtual void map_page(Pool pool, uint32_t sequence, uint32_t index, uint32_t page) = 0;
   virtual void set_sampling(uint32_t sequence, const Sampling& sampling) = 0;
@@ -110,9 +116,9 @@ class Backend {
   // Picks the token that follows the last column.
   virtual void pick(Role role, std::span<const Column> columns) = 0;
 
-  // Right after pick() or itself: decodes the token just picked, and picks again. This can be queued
-  // before take_picks().
-  virtual void pick_again() = 0;
+  // After picks for one column, and before they are taken: decodes the token just picked, and picks again. Where that
+  // would have to wait for the token, it does nothing and returns false.
+  virtual bool pick_again() = 0;
 
   // Waits for the oldest picks not yet taken. At most two batches of picks wait at a time.
   virtual std::span<const Token> take_picks() = 0;

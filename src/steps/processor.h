@@ -22,6 +22,8 @@ class Unbuildable : public Error {
   size_t step;
 };
 
+inline uint32_t blocks_of(size_t width) { return static_cast<uint32_t>(divide_up(width, gguf::kGroupValues)); }
+
 // The floats of one column of a value, as processors exchange them. The padding is zero.
 inline size_t padded_width(uint32_t width) { return round_up(width, gguf::kGroupValues); }
 
@@ -36,6 +38,9 @@ class Processor {
   // One of these comes before the first such run() or sample().
   virtual void prepare(Role role, uint32_t columns, StepRange steps, const Progress& progress) = 0;
   virtual void prepare_sampling(uint32_t columns, const Progress& progress) = 0;
+
+  // As prepare() for the decode role, but it only starts what would take long, and says whether all is done.
+  virtual bool prepare_aside(uint32_t columns, StepRange steps) = 0;
 
   virtual void map_page(Pool pool, uint32_t sequence, uint32_t index, uint32_t page) = 0;
   virtual void set_sampling(uint32_t sequence, const Sampling& sampling) = 0;

@@ -133,6 +133,11 @@ struct CacheFormats {
   gguf::Format values = gguf::Format::f16;
 };
 
+// The first position that a column sees. A window of zero is none.
+inline uint32_t window_start(uint32_t window, uint32_t position) {
+  return window != 0 && position >= window ? position + 1 - window : 0;
+}
+
 // Causal attention. The input is all query heads, then key heads, then value heads. Queries and keys are normed
 // and turned; keys and values join this step's cache.
 struct Attention {
@@ -154,10 +159,7 @@ struct Attention {
   std::vector<float> sinks;  // for each head, one more score, whose value is zero; empty for none
   Value output = 0;
 
-  // The first position that a column sees.
-  [[nodiscard]] uint32_t window_start(uint32_t position) const {
-    return window != 0 && position >= window ? position + 1 - window : 0;
-  }
+  [[nodiscard]] uint32_t window_start(uint32_t position) const { return steps::window_start(window, position); }
   [[nodiscard]] uint32_t input_heads() const { return heads + (cache_of ? 0 : keys_are_values ? 1 : 2) * kv_heads; }
 };
 

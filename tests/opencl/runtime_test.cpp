@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <fstream>
 
+#include <thread>
+
 #include "tested_device.h"
 
 namespace clove::test {
@@ -80,6 +82,19 @@ TEST_F(Runtime, AFailedBuildNamesTheKernel) {
   EXPECT_THAT(error_of_running(), HasSubstr("could not compile the kernel embed"));
 }
 
+TEST_F(Runtime, AWiderBatchIsBuiltAsideOrGivenUp) {
+  append(model, steps::Projection{.parts = {{random.matrix(gguf::Format::f32, 32, 32)}}}, 32);
+  Rig rig(model, opener(options));
+  EXPECT_FALSE(rig.backend().prepare_aside(2, 0));
+  while (!rig.backend().prepare_aside(2, 0)) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_THAT(log, HasSubstr("compiled matvec"));
+
+  const Replaced<&Api::clBuildProgram> failing([](auto...) -> cl_int { return CL_BUILD_PROGRAM_FAILURE; });
+  while (log.find("verifies no drafts in batches of 4") == std::string::npos)
+    ASSERT_FALSE(rig.backend().prepare_aside(4, 0));
+  EXPECT_TRUE(rig.agrees(Role::decode, consecutive(2), kFloatNoise));
+}
+
 TEST_F(Runtime, ALostDeviceIsAnError) {
   const Replaced<&Api::clEnqueueNDRangeKernel> lost([](auto...) -> cl_int { return CL_OUT_OF_RESOURCES; });
   EXPECT_THAT(error_of_running(), HasSubstr("could not run a kernel"));
@@ -107,6 +122,7 @@ TEST_F(Runtime, ManyUnitsWithGroupsOf64ShareFewTiles) {
   append(model, steps::Projection{.parts = {{random.matrix(gguf::Format::q4_0, 129, 704)}}}, 129);
   Rig rig(model, opener(options));
   EXPECT_TRUE(rig.agrees(Role::decode, consecutive(13), kFloatNoise));
+  EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(37), kFloatNoise));
   EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(65), rounding().on_matrix_units ? kBfloatNoise : kFloatNoise));
 }
 
@@ -118,7 +134,7 @@ TEST_F(Runtime, ReplayingSetsNoArgumentAndAllocatesNothing) {
   rig.backend().finish();
   const Replaced<&Api::clSetKernelArg> no_arguments([](auto...) -> cl_int { return CL_INVALID_OPERATION; });
   const uint64_t memory = rig.backend().memory_in_use();
-  rig.backend().pick_again();
+  EXPECT_TRUE(rig.backend().pick_again());
   EXPECT_GE(rig.backend().take_picks().front(), 0);
   EXPECT_EQ(rig.backend().memory_in_use(), memory);
 }

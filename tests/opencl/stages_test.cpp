@@ -1,5 +1,6 @@
 // Stages are functions: two of them, of different formats, run one after the other within one kernel.
 #include "opencl/lowering.h"
+#include "opencl/matvec_shape.h"
 #include "tested_device.h"
 
 namespace clove::test {
@@ -17,8 +18,9 @@ constexpr std::string_view kChain = R"(
 INLINE void project(Projection step, global const uint4* weights, global const uint4* input, Output out,
                     local MatvecScratch* scratch) {
   const Operands operands = {.weights = weights, .tiles = out.blocks, .input = input};
+  const Routed unrouted = {0};
   for (uint tile = 0; tile < out.blocks; ++tile) {
-    matvec_stage(step, operands, 0, 0, 0, out, tile, 0, 0, scratch);
+    matvec_stage(step, operands, unrouted, out, tile, 0, scratch);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
   }
 }
@@ -63,7 +65,7 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
   define_combines(spec);
   define_formats(spec, false);
   define_routing(spec, std::get<Projection>(model.steps[1].operation));
-  spec.define("COLUMNS", 1).define("CELLS_IN_FLIGHT", 1).define("ROW_PARTS", 1);
+  define_matvec(spec.define("CHOOSES", false), {.slices = 8, .runs = 8});
   spec.define("FIRST", constants_of(model.steps[1])).define("SECOND", constants_of(model.steps[2]));
   const Owned<cl_program> program = Programs(device, {}, ignore_log).compile(spec, kChain);
   const Owned<cl_kernel> kernel = create("make a kernel", api().clCreateKernel, program.get(), "chain");

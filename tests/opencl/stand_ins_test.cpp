@@ -33,6 +33,18 @@ static __attribute__((noinline)) float4 multiply_tiles(int terms, uint2 upper, u
   }
   return sums;
 }
+static int4 bytes_at(uint word, uint thread) { return convert_int4(as_char4(sub_group_shuffle(word, thread))); }
+static int sum_bytes(int4 v) { return v.x + v.y + v.z + v.w; }
+static __attribute__((noinline)) int4 multiply_byte_tiles(uint2 upper, uint2 lower, uint2 column, int4 sums) {
+  const uint own = get_sub_group_local_id();
+  for (uint i = 0; i < 8; ++i) {
+    const uint t = i % 4, codes = i < 4 ? column.x : column.y;
+    const int4 a = bytes_at(i < 4 ? upper.x : upper.y, own / 4 * 4 + t), b = bytes_at(i < 4 ? lower.x : lower.y, own / 4 * 4 + t);
+    const int4 x = bytes_at(codes, own % 4 * 8 + t), y = bytes_at(codes, own % 4 * 8 + 4 + t);
+    sums += (int4)(sum_bytes(a * x), sum_bytes(a * y), sum_bytes(b * x), sum_bytes(b * y));
+  }
+  return sums;
+}
 static uint narrow_to_bfloats(float low, float high) {
   const float2 values = (float2)(low, high);
   const uint2 bits = select((as_uint2(values) + 0x7FFF + (as_uint2(values) >> 16 & 1)) >> 16, (uint2)0x7FFF, isnan(values));

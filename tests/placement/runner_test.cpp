@@ -48,8 +48,9 @@ std::vector<float> transcript(const steps::Model& model, const Placement& placed
   backend->read_logits(Role::prefill, stretch(0, 100), 40, read);
   backend->pick(Role::prefill, stretch(100, 20));
   for (int i = 0; i < 20; ++i) {
-    backend->pick_again();
+    const bool queued = backend->pick_again();
     take();
+    if (!queued) backend->pick_each({{Column{static_cast<steps::Token>(all.back()), static_cast<uint32_t>(120 + i)}}});
   }
   backend->finish();
   backend->absorb(Role::prefill, stretch(0, 70, 1));

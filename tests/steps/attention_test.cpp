@@ -191,6 +191,16 @@ TEST_F(Attending, AColumnsBitsDependOnNeitherItsBatchNorTheBuffers) {
   EXPECT_EQ(whole.run(Role::decode, batch, 1), together);
 }
 
+// Drafts of five straddle the ends of tiles, where the count of splits changes.
+TEST_F(Attending, ADraftHasTheBitsOfItsTokensAlone) {
+  RigOptions options = with_context(600);
+  options.unsplit_values = 1;
+  Attention step = attention(2, 1, 32, 32);
+  step.formats.keys = Format::q8_0;
+  Rig rig(model_of(step, 600), options);
+  EXPECT_EQ(rig.run(Role::decode, consecutive(600), 5), rig.run(Role::decode, consecutive(600), 1));
+}
+
 // The positions between the first and the last hold zeros, as a new cache does.
 TEST_F(Attending, RopeIsExactAtAnyDepth) {
   Attention step = attention(1, 1, 32, 32);

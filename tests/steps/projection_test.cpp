@@ -131,10 +131,23 @@ TEST_F(Projections, AGateOfFloatsMayHaveAQuantizedUp) {
   expect_both_skeletons(model, kInt8Noise);
 }
 
+// In the full set, each format has steps with few tiles, with many, and with long rows that nothing encodes.
 TEST_F(Projections, AColumnsBitsDoNotDependOnItsBatch) {
-  Rig rig(feed_forward(reading_random(256), Format::q4_0, Format::q5_k, Format::q8_0));
-  const Rows alone = rig.run(Role::decode, consecutive(16), 1);
-  for (const size_t batch : {2, 3, 5, 16}) EXPECT_EQ(rig.run(Role::decode, consecutive(16), batch), alone) << batch;
+  std::vector models = {feed_forward(reading_random(256), Format::q4_0, Format::q5_k, Format::q8_0)};
+  for (const gguf::FormatInfo& info : std::span(gguf::kFormats).first(full_tests() ? gguf::kFormats.size() : 0)) {
+    steps::Model& model = models.emplace_back(reading_random(2816));
+    append(model, Projection{.norm = norm(2816), .parts = {biased(info.format, 768, 2816)}}, 768);
+    const steps::Linear wide = biased(info.format, 9216, 768);
+    append(model, Projection{.parts = {wide, wide}, .combine = Combine::swiglu}, 9216);
+    append(model, Projection{.parts = {biased(info.format, 70, 9216)}}, 70);
+  }
+  for (const steps::Model& model : models) {
+    SCOPED_TRACE(gguf::info(model.steps.back().matrices().front()->format).name);
+    Rig rig(model);
+    const Rows alone = rig.run(Role::decode, consecutive(16), 1);
+    for (const size_t batch : {2, 3, 5, 16})
+      EXPECT_TRUE(rig.run(Role::decode, consecutive(16), batch) == alone) << batch;
+  }
 }
 
 TEST_F(Projections, WeightsSplitOverBuffersGiveTheSameBits) {

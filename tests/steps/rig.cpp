@@ -58,7 +58,7 @@ steps::Model model_reading(const steps::Matrix& inputs) {
 Rig::Rig(steps::Model model, const Opener& open) : model_(std::move(model)), backend_(open(model_)) {
   const steps::Capacity capacity = backend_->capacity();
   const uint32_t pages = divide_up(capacity.context, steps::kPagePositions);
-  const uint32_t ring = std::min(pages, steps::most_windowed_pages(model_.widest_window(), capacity));
+  const uint32_t ring = steps::most_sequence_pages(steps::Pool::windowed, model_.widest_window(), capacity);
   for (uint32_t index = 0; index < pages; ++index) {
     for (uint32_t sequence = 0; sequence < capacity.sequences; ++sequence) {
       backend_->map_page(steps::Pool::whole, sequence, index, (pages - index) * capacity.sequences - 1 - sequence);

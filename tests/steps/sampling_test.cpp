@@ -102,11 +102,12 @@ TEST_F(Picking, PenaltiesCountTheTokensInTheirWindow) {
     std::vector<Token> history = {0, 1, 2};
     rig->backend().pick(Role::prefill, consecutive(3));
     for (int i = 0; i < 60; ++i) {
-      rig->backend().pick_again();
+      const bool queued = rig->backend().pick_again();
       const auto row = std::span(logits).subspan(size_t{kVocabulary} * history.back(), kVocabulary);
       const auto chances = steps::reference::chances(sampling, {row.begin(), row.end()}, history);
       history.push_back(rig->backend().take_picks().front());
       ASSERT_EQ(chances.at(history.back()), 1) << "pick " << i;
+      if (!queued) rig->backend().pick_each({{steps::Column{history.back(), static_cast<uint32_t>(3 + i)}}});
     }
     rig->backend().finish();
   }

@@ -11,6 +11,11 @@
 //
 // Each of these is padded to a multiple of eight blocks and of 128 bytes. What is left of the norm is one factor for
 // the column, which the reader applies to its sums.
+//
+// Where int8 matrix units read a batch, its columns are followed by two planes that weave them together:
+//
+//   codes    [blocks][columns][8] words, in the order 0, 4, 1, 5, 2, 6, 3, 7
+//   scales   [blocks][columns] floats
 #include "lanes.cl"
 #if HAS_MATRIX_UNITS
 #include "matrix_units.cl"
@@ -20,6 +25,7 @@ typedef struct {
   bool codes;
   bool bfloats;
   bool floats;
+  uint woven;  // columns, or zero
 } Encoding;
 
 INLINE uint whole_eights(uint count) { return (count + 7) / 8 * 8; }
@@ -35,6 +41,11 @@ INLINE uint floats_at(Encoding encoding, uint blocks) {
 }
 INLINE uint encoded_size(Encoding encoding, uint blocks) {
   return floats_at(encoding, blocks) + (encoding.floats ? 8 * whole_eights(blocks) : 0);
+}
+
+INLINE uint woven_codes_at(Encoding encoding, uint blocks) { return encoding.woven * encoded_size(encoding, blocks); }
+INLINE uint woven_scales_at(Encoding encoding, uint blocks) {
+  return woven_codes_at(encoding, blocks) + 2 * encoding.woven * blocks;
 }
 
 // What later steps need of a result.
@@ -64,7 +75,7 @@ INLINE void emit(Output out, uint column, uint block, float4 values, bool active
   const uint quad = block * 8 + lane;
   const float4 gains = out.needs.gains && active ? out.gains[quad] : (float4)1;
   if (out.needs.values && active) out.values[column * out.blocks * 8 + quad] = values;
-  if (!encoding.codes && !encoding.bfloats && !encoding.floats) return;
+  if (!encoding.codes && !encoding.bfloats && !encoding.floats && !encoding.woven) return;
 
   global uint4* encoded = out.encoded + column * encoded_size(encoding, out.blocks);
   global uint* header = (global uint*)(encoded + block);
@@ -78,14 +89,22 @@ INLINE void emit(Output out, uint column, uint block, float4 values, bool active
   }
 #endif
   if (lane == 0 && active) ((global float*)encoded)[square_at(encoding, block)] = squares;
-  if (!encoding.codes) return;
+  if (!encoding.codes && !encoding.woven) return;
 
   const float largest = lanes_max(max4(fabs(values)), lanes);
   const float4 codes = rint(values * (largest > 1e-30f ? 127.0f / largest : 0.0f));
-  const float half_sum = lanes_sum(sum4(codes), 4, lanes);
+  const float half_sum = encoding.codes ? lanes_sum(sum4(codes), 4, lanes) : 0;
   if (!active) return;
-  ((global uint*)(encoded + codes_at(encoding, out.blocks)))[quad] = as_uint(convert_char4(convert_int4(codes)));
-  if (lane % 4 == 0) header[1 + lane / 4] = as_uint((int)half_sum);
-  // Codes cannot hold a NaN, so the scale carries it on.
-  if (lane == 0) header[0] = as_uint(isnan(squares) ? squares : largest * (1.0f / 127));
+  const uint word = as_uint(convert_char4(convert_int4(codes)));
+  const float scale = isnan(squares) ? squares : largest * (1.0f / 127);  // codes cannot hold a NaN
+  if (encoding.codes) {
+    ((global uint*)(encoded + codes_at(encoding, out.blocks)))[quad] = word;
+    if (lane % 4 == 0) header[1 + lane / 4] = as_uint((int)half_sum);
+    if (lane == 0) header[0] = as_uint(scale);
+  }
+  if (encoding.woven) {
+    const uint place = block * encoding.woven + column;
+    ((global uint*)(out.encoded + woven_codes_at(encoding, out.blocks)))[8 * place + lane % 4 * 2 + lane / 4] = word;
+    if (lane == 0) ((global float*)(out.encoded + woven_scales_at(encoding, out.blocks)))[place] = scale;
+  }
 }

@@ -1,4 +1,5 @@
-// Decode attention: a work-group takes one split of one column, for GROUP_HEADS query heads that share a KV head.
+// Decode attention: a work-group takes one split, for GROUP_HEADS query heads that share a KV head, of GROUP_COLUMNS
+// columns. Several columns follow each other in one sequence, have no window, and are all deep enough to be split.
 //
 // Patches go straight to registers, and each side's loads are issued as soon as its last ones are used. The column's
 // own key and value are prepared here, by the last split, and never read back from the cache.
@@ -36,6 +37,7 @@ INLINE void start_reader(Sources sources, Column column, bool of_keys, uint star
 // Of the heads that a group prepares: its queries, and if it takes the column's own position, the key and the value.
 typedef struct {
   uint column;  // within the batch
+  uint member;  // the same within the group
   uint first_head;
   uint rows;
   RawQuad next;
@@ -68,21 +70,24 @@ STAGE void prepare_heads(Attention step, Sources sources, Column column, bool st
     if (joins_lanes(row >= GROUP_HEADS && row < heads->rows))
       x = cache_quad(step, sources, column, page, head, x, stores && row < heads->rows, &scratch->lanes);
     if (row < heads->rows)
-      (row < GROUP_HEADS ? query_of(scratch, row) : scratch->own[row - GROUP_HEADS])[own_quad(step)] = x;
+      (row < GROUP_HEADS ? query_of(scratch, heads->member * GROUP_HEADS + row)
+                         : scratch->own[heads->member][row - GROUP_HEADS])[own_quad(step)] = x;
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-// Fills scratch->own_scores, with eight threads for each head.
-STAGE void score_own_key(Attention step, bool takes_own, local DecodeScratch* scratch) {
-  ROLLED for (uint done = 0; done < GROUP_HEADS; done += GROUP_SIZE / 8) {
+// Fills scratch->own_scores, with eight threads for each query. `owners` has a bit for each column whose own position
+// the group takes.
+STAGE void score_own_keys(Attention step, uint owners, local DecodeScratch* scratch) {
+  ROLLED for (uint done = 0; done < QUERIES; done += GROUP_SIZE / 8) {
     const uint h = done + cluster_index();
-    const bool active = takes_own && h < GROUP_HEADS;
+    const bool active = h < QUERIES && (owners >> member_of(h) & 1);
     if (!joins_lanes(active)) continue;
     float4 products = 0;
     UNROLLED for (uint i = 0; i < LARGEST_HEAD / 4; i += 8) {
+      const uint quad = i + lane_index();
       if (active && i < state_quads(step))
-        products = fma(query_of(scratch, h)[i + lane_index()], scratch->own[0][i + lane_index()], products);
+        products = fma(query_of(scratch, h)[quad], scratch->own[member_of(h)][0][quad], products);
     }
     const float score = cap_scores(step, (float4)lanes_sum(sum4(products), 8, &scratch->lanes)).x;
     if (active && lane_index() == 0) scratch->own_scores[h] = score;
@@ -90,21 +95,23 @@ STAGE void score_own_key(Attention step, bool takes_own, local DecodeScratch* sc
 }
 
 // With `stores`, the column joins the cache. With `emits`, it has one split and the result is final; otherwise the
-// split's state goes to `split_states`.
+// split's state goes to `split_states`. `index` is the group's first column.
 STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources sources, global float4* split_states,
                                Output out, uint first_head, uint index, uint split, local DecodeScratch* scratch) {
-  const Column column = sources.columns[index];
-  Heads heads = {index, first_head, GROUP_HEADS + (owns_cache(step) ? 2 : 0)};
+  const Column earliest = sources.columns[index];
+  Heads heads = {index, 0, first_head, GROUP_HEADS + (owns_cache(step) ? 2 : 0)};
   heads.turns = load_turns(step, sources);
   load_heads(step, sources, 0, &heads);
+  const uint last_member = GROUP_COLUMNS == 1 ? 0 : min(earliest.batch_size - index, (uint)GROUP_COLUMNS) - 1;
+  Column column = earliest;
+  column.position += last_member;
   const uint splits = emits ? 1 : split_count(step, column.position);
   const uint stride = splits * TILE_POSITIONS;
   const uint kv_head = kv_head_of(step, first_head);
-  const Span span = {window_start(step, column.position), column.position + !owns_cache(step)};
+  const Span span = {window_start(step, column.position), column.position + !owns_cache(step),
+                     earliest.position + !owns_cache(step)};
   // A surplus split of a shallow column starts past the end, and comes out empty.
   const uint first_start = ((split < splits ? span.first : span.end) / TILE_POSITIONS + split) * TILE_POSITIONS;
-  const bool takes_own = owns_cache(step) && (emits || split == splits - 1);
-  if (!takes_own) heads.rows = GROUP_HEADS;
 
   Reader keys, values;
   start_reader(sources, column, true, first_start, &keys);
@@ -113,8 +120,19 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
   read_tile(step, sources, column, span, kv_head, false, first_start, stride, &values);
   if (emits && step.has_sinks) fetch_ahead((global const float4*)sources.sinks + first_head / 4);
   const bool first_of_kv_head = first_head % (step.heads / step.kv_heads) == 0;
-  prepare_heads(step, sources, column, stores && first_of_kv_head, &heads, scratch);
-  if (owns_cache(step)) score_own_key(step, takes_own, scratch);
+  uint owners = 0;
+  ROLLED for (uint member = 0; member < GROUP_COLUMNS; ++member) {
+    Column own = earliest;
+    own.position += min(member, last_member);
+    const bool takes_own = owns_cache(step) && (emits || split == split_count(step, own.position) - 1);
+    owners |= (uint)takes_own << member;
+    heads.column = index + min(member, last_member);
+    heads.member = member;
+    heads.rows = GROUP_HEADS + (takes_own ? 2 : 0);
+    if (member > 0) load_heads(step, sources, 0, &heads);
+    prepare_heads(step, sources, own, stores && first_of_kv_head, &heads, scratch);
+  }
+  if (owns_cache(step)) score_own_keys(step, owners, scratch);
 
   Walk walk;
   start_walk(step, &walk, scratch);
@@ -128,18 +146,21 @@ STAGE void attend_decode_stage(Attention step, bool stores, bool emits, Sources 
   end_walk(step, &walk, scratch);
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  ROLLED for (uint done = 0; done < GROUP_HEADS * state_quads(step); done += GROUP_SIZE) {
+  ROLLED for (uint done = 0; done < QUERIES * state_quads(step); done += GROUP_SIZE) {
     const uint item = done + thread_index();
-    const bool active = item < GROUP_HEADS * state_quads(step);
+    const bool active = item < (last_member + 1) * GROUP_HEADS * state_quads(step);
     if (!joins_lanes(active)) continue;
-    const uint h = min(item / state_quads(step), GROUP_HEADS - 1u);
+    const uint h = min(item / state_quads(step), QUERIES - 1u);
+    const uint member = member_of(h);
+    const uint head = first_head + h - member * GROUP_HEADS;
     const uint quad = item % state_quads(step);
     State state = merge_all(scratch->softmaxes[h], sums_of(scratch, h, 0) + quad, LARGEST_HEAD / 4, SLICES);
-    if (takes_own) state = merge(state, make_state((float2)(scratch->own_scores[h], 1), scratch->own[1][quad]));
+    if (owners >> member & 1)
+      state = merge(state, make_state((float2)(scratch->own_scores[h], 1), scratch->own[member][1][quad]));
     if (emits) {
-      emit_state(step, sources.sinks, out, index, first_head + h, quad, state, active, &scratch->lanes);
+      emit_state(step, sources.sinks, out, index + member, head, quad, state, active, &scratch->lanes);
     } else if (active) {
-      global float4* row = split_states + split_state_at(step, index, first_head + h, split);
+      global float4* row = split_states + split_state_at(step, index + member, head, split);
       row[quad] = state.values;
       if (quad == 0) row[state_quads(step)] = (float4)(state.top, state.total, 0, 0);
     }
@@ -152,7 +173,7 @@ KERNEL void attend_decode(ARENA, SOURCE_PARAMETERS, global float4* split_states,
   const Attention step = ATTENTION;
   const Sources sources = SOURCE_ARGUMENTS;
   const Output out = OUTPUT_ARGUMENTS;
-  attend_decode_stage(step, STORES, EMITS, sources, split_states, out, get_group_id(0) * GROUP_HEADS, get_group_id(1),
-                      get_group_id(2), &scratch);
+  attend_decode_stage(step, STORES, EMITS, sources, split_states, out, get_group_id(0) * GROUP_HEADS,
+                      get_group_id(1) * GROUP_COLUMNS, get_group_id(2), &scratch);
 }
 #endif

@@ -69,18 +69,45 @@ INLINE uint4 split_fields(uint4 joined, uint bytes) {
   return bytes == 2 ? joined.xxyy >> (uint4)(0, 16, 0, 16) : joined;
 }
 
+INLINE void load_scales(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
+  packed->scales = load_fields(strip + layout.scales_at, cell * 8 + lane, layout.scale_bytes);
+  packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
+}
+
+// The first vector of a lane's share of a cell, in a plane of `words` words a row.
+INLINE global const uint4* lane_record(global const uint4* plane, uint words, uint cell, uint lane) {
+  return plane + (cell * words * 8 + (lane + 2 * cell) % 8);
+}
+
 INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
-  const uint turned = (lane + 2 * cell) % 8;
-  global const uint4* low = strip + (cell * layout.low_words * 8 + turned);
-  global const uint4* high = strip + (layout.high_at + cell * layout.high_words * 8 + turned);
+  global const uint4* low = lane_record(strip, layout.low_words, cell, lane);
+  global const uint4* high = lane_record(strip + layout.high_at, layout.high_words, cell, lane);
   UNROLLED for (uint v = 0; v < 8; ++v) {
     if (v < layout.low_words) load_words(low + v * 8, packed->low + 4 * v);
   }
   UNROLLED for (uint v = 0; v < 2; ++v) {
     if (v < layout.high_words) load_words(high + v * 8, packed->high + 4 * v);
   }
-  packed->scales = load_fields(strip + layout.scales_at, cell * 8 + lane, layout.scale_bytes);
-  packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
+  load_scales(layout, strip, cell, lane, packed);
+}
+
+INLINE void load_plane_quads(global const uint4* record, uint bits, uint t, uint* words) {
+  UNROLLED for (uint i = 0; i < 8; ++i) {
+    if (i % 2 == 1 && bits < 8) continue;
+    const uint first = i / 2 * bits + i % 2 * 4;
+    global const uint* word = (global const uint*)(record + first / 4 * 8) + (first % 4 + t % bits);
+    words[first] = (bits >= 4 ? load_word_once(word) : *word) >> (t / bits * bits);
+  }
+}
+
+// Loads only quads t and t + 4 of each row of a quantized cell. They decode as quads 0 and 4.
+INLINE void load_quads(Layout layout, global const uint4* strip, uint cell, uint lane, uint t, PackedCell* packed) {
+  load_plane_quads(lane_record(strip, layout.low_words, cell, lane), layout.low_words, t, packed->low);
+  if (layout.high_words != 0) {
+    load_plane_quads(lane_record(strip + layout.high_at, layout.high_words, cell, lane), layout.high_words, t,
+                     packed->high);
+  }
+  load_scales(layout, strip, cell, lane, packed);
 }
 
 // Codes 4 * quad to 4 * quad + 3 of a row, from a plane of `bits` bits.

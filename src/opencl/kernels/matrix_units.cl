@@ -4,7 +4,7 @@
 //   of the right operand   column g             the same quarter, in two words
 //   of the sums            rows g and g + 8     columns 2t and 2t + 1
 //
-// A word is two 16-bit terms or one float, of which 11 bits count.
+// A word is four signed bytes, two 16-bit terms or one float, of which 11 bits count.
 #include "primitives.cl"
 
 typedef enum { TERMS_HALF, TERMS_BFLOAT, TERMS_FLOAT } Terms;
@@ -28,6 +28,17 @@ INLINE float4 multiply_tiles(Terms terms, uint2 upper, uint2 lower, uint2 column
   if (terms == TERMS_BFLOAT) MULTIPLY("m16n8k16", "bf16");
   if (terms == TERMS_FLOAT) MULTIPLY("m16n8k8", "tf32");
   return (float4)(a, b, c, d);
+}
+
+INLINE int4 multiply_byte_tiles(uint2 upper, uint2 lower, uint2 column, int4 sums) {
+  int a, b, c, d;
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+      "{%10, %11, %12, %13};"
+      : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y), "r"(sums.x), "r"(sums.y),
+        "r"(sums.z), "r"(sums.w));
+  return (int4)(a, b, c, d);
 }
 
 INLINE uint narrow_to_bfloats(float low, float high) {

@@ -1,34 +1,27 @@
 // The decode skeleton: a work-group makes one tile for COLUMNS columns, and reads each weight once.
 //
-// Each eight threads are a slice, which takes every n-th cell, CELLS_IN_FLIGHT at a time. With a gate, half the
-// slices take each matrix. The slices' sums are added in RUNS runs and then across the runs, so the order of
-// additions depends on GROUP_SIZE alone.
+// The order of additions depends on SLICES and RUNS alone. A slice adds up every n-th cell, a run every n-th slice, and
+// the runs are added in turn. With a gate, half of each belong to each matrix.
 //
-// A matrix with few tiles, whose result is not encoded, can share each tile's rows among ROW_PARTS groups. Their
-// slices are then narrower, and more.
+// A walker is the threads that take a cell together. With dot products each slice has its own, since that ends soonest.
+// On MATRIX_UNITS a walker takes a whole run, which leaves registers for more columns and little to exchange.
+// A matrix with few tiles, whose result is not encoded, can share each tile's rows among ROW_PARTS groups.
 //
-// With experts a group takes one column. Fanning out, it makes the choice itself, which is quicker than a launch, and
-// takes the expert of one rank. Fanning in, it takes the chosen experts' strips as one long strip.
+// With experts a group takes one column, unless there is only one expert. Fanning out, it takes the expert of one rank.
+// For a lone column it CHOOSES itself, which is quicker than a launch. Fanning in, it takes the chosen experts' strips
+// as one long strip.
 #include "projection.cl"
 
-#define SLICES (GROUP_SIZE / 8)
+#define WALKERS (MATRIX_UNITS ? RUNS : SLICES)
 #define PART_LANES (8 / ROW_PARTS)
-#define RUNS (SLICES < 8 ? SLICES : 8)
+#define IN_FLIGHT (SLICES_IN_FLIGHT * CELLS_IN_FLIGHT)
 
 typedef struct {
-  float4 slices[SLICES][8];
-  float4 runs[COLUMNS][RUNS][8];
+  float4 slices[MATRIX_UNITS ? 1 : GROUP_SIZE];
+  float4 runs[COLUMNS][8 * RUNS + 1];  // the spare one spreads the banks
   RoutingScratch routing;
   Lanes lanes;
 } MatvecScratch;
-
-INLINE InputCell load_input(Projection step, Layout layout, global const uint4* column, uint cell, bool exists) {
-  global const uint4* vectors = column + (input_cells_at(step, layout) + 2 * cell);
-  InputCell x = {vectors[0], vectors[1], layout.quantized ? column[cell] : (uint4)0};
-  if (!exists) x.header.x = 0;
-  if (!exists && !layout.quantized) x.low = x.high = 0;
-  return x;
-}
 
 // Which weights a group reads, and for which columns.
 typedef struct {
@@ -36,35 +29,53 @@ typedef struct {
   uint row_part;
   uint first_column;
   uint expert;                   // when fanning out
-  global const Choice* choices;  // of the column, when fanning in
+  global const Choice* choices;  // of the first column
 } Task;
 
-INLINE void multiply_slice(Projection step, Layout layout, Operands operands, uint segment_at, uint strip_index,
-                           Task task, float4* sums) {
+#if MATRIX_UNITS
+#include "cell_on_matrix_units.cl"
+#else
+#include "cell_by_dots.cl"
+#endif
+
+INLINE uint matrices_of(Projection step) { return step.gated ? 2 : 1; }
+INLINE uint walker_index(void) { return thread_index() / (GROUP_SIZE / WALKERS); }
+
+INLINE void end_slice(float4* sums, float4* totals) {
+  UNROLLED for (uint c = 0; c < SUMS; ++c) {
+    totals[c] = MATRIX_UNITS ? totals[c] + sums[c] : sums[c];
+    sums[c] = 0;
+  }
+}
+
+// Several slices are in flight only where each is within CELLS_IN_FLIGHT.
+INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint segment_at, uint strip_index, Task task,
+                       float4* totals) {
   const uint cells = layout.cells * (step.routing.fans_in ? step.routing.used : 1);
-  const uint slices = GROUP_SIZE / PART_LANES / (step.gated ? 2 : 1);
-  const uint lane = task.row_part * PART_LANES + thread_index() % PART_LANES;
+  const uint slices = SLICES / matrices_of(step);
+  const uint walkers = WALKERS / matrices_of(step);
   const uint stride = slices * CELLS_IN_FLIGHT;
   const bool ragged = cells % stride != 0;
-  ROLLED for (uint first = thread_index() / PART_LANES % slices; first < cells; first += stride) {
-    // Cells past the end are multiplied by zero: a branch would keep their loads from being issued together.
-    PackedCell packed[CELLS_IN_FLIGHT];
-    UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
-      const uint index = ragged && first + i * slices >= cells ? first : first + i * slices;
-      const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
-      load_cell(layout, strip_of(layout, operands, segment_at, expert, strip_index),
-                step.routing.fans_in ? index % layout.cells : index, lane, &packed[i]);
-    }
-    UNROLLED for (uint i = 0; i < CELLS_IN_FLIGHT; ++i) {
-      const bool exists = !ragged || i == 0 || first + i * slices < cells;
-      Cell cell;
-      decode_cell(layout, &packed[i], &cell);
-      UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
-        global const uint4* column = input_column(step, operands, task.first_column + c);
-        const InputCell x = load_input(step, layout, column, exists ? first + i * slices : first, exists);
-        sums[c] = multiply_cell(layout, &cell, x, sums[c]);
+  float4 sums[SUMS];
+  UNROLLED for (uint c = 0; c < SUMS; ++c) sums[c] = 0;
+  ROLLED for (uint done = 0; done < min(slices, cells); done += walkers * SLICES_IN_FLIGHT) {
+    ROLLED for (uint first = done + walker_index() % walkers; first < cells; first += stride) {
+      // Cells past the end are multiplied by zero: a branch would keep their loads from being issued together.
+      Loaded loaded[IN_FLIGHT];
+      UNROLLED for (uint i = 0; i < IN_FLIGHT; ++i) {
+        const uint wanted = first + i % CELLS_IN_FLIGHT * slices + i / CELLS_IN_FLIGHT * walkers;
+        loaded[i].exists = !ragged || i == 0 || wanted < cells;
+        const uint index = loaded[i].index = loaded[i].exists ? wanted : first;
+        const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
+        load_operands(step, layout, operands, strip_of(layout, operands, segment_at, expert, strip_index),
+                      step.routing.fans_in ? index % layout.cells : index, task, loaded + i);
+      }
+      UNROLLED for (uint i = 0; i < IN_FLIGHT; ++i) {
+        multiply_loaded(step, layout, operands, task, loaded + i, sums);
+        if (SLICES_IN_FLIGHT > 1 && (i + 1) % CELLS_IN_FLIGHT == 0) end_slice(sums, totals);
       }
     }
+    if (SLICES_IN_FLIGHT == 1) end_slice(sums, totals);
   }
 }
 
@@ -77,101 +88,124 @@ INLINE void multiply_tile(Projection step, Operands operands, Task task, float4*
   const uint at = third ? operands.segment_at.z : second ? operands.segment_at.y : operands.segment_at.x;
   const uint strip = tile - (third ? operands.segment_tiles.z : second ? operands.segment_tiles.y : 0);
   if (third && step.third.format != step.first.format) {
-    multiply_slice(step, step.third, operands, at, strip, task, sums);
+    walk_strip(step, step.third, operands, at, strip, task, sums);
   } else if (second && step.second.format != step.first.format) {
-    multiply_slice(step, step.second, operands, at, strip, task, sums);
+    walk_strip(step, step.second, operands, at, strip, task, sums);
   } else {
-    multiply_slice(step, step.first, operands, at, strip, task, sums);
+    walk_strip(step, step.first, operands, at, strip, task, sums);
   }
 }
 
+// Fills scratch->runs.
+STAGE void gather_runs(Projection step, const float4* sums, local MatvecScratch* scratch) {
+  const uint matrix_threads = RUNS / matrices_of(step) * PART_LANES;
+  UNROLLED for (uint c = 0; c < SUMS; ++c) {
+    if (MATRIX_UNITS) {
+      if (column_of_sums(c) < COLUMNS) scratch->runs[column_of_sums(c)][8 * walker_index() + lane_index()] = sums[c];
+      continue;
+    }
+    scratch->slices[thread_index()] = sums[c];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (thread_index() < RUNS * PART_LANES) {
+      local const float4* slices =
+          scratch->slices + (thread_index() / matrix_threads * (GROUP_SIZE / 2) + thread_index() % matrix_threads);
+      float4 run = 0;
+      UNROLLED for (uint i = 0; i < SLICES / RUNS; ++i) run += slices[i * matrix_threads];
+      scratch->runs[c][thread_index()] = run;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  if (MATRIX_UNITS) barrier(CLK_LOCAL_MEM_FENCE);
+}
+
 // Fanning in, the chosen experts' biases, weighted.
-INLINE Biases task_biases(Projection step, Operands operands, Output out, Task task) {
+INLINE Biases task_biases(Projection step, Operands operands, Output out, Task task, uint own) {
   if (!step.routing.fans_in) return biases_of(step, operands, out, task.expert, task.tile);
   Biases sum = {(float4)0, (float4)0};
   UNROLLED for (uint rank = 0; rank < LARGEST_USED; ++rank) {
     if (!step.biased || rank >= step.routing.used) continue;
-    const Choice choice = task.choices[rank];
-    sum.first = fma(biases_of(step, operands, out, choice.expert, task.tile).first, (float4)choice.weight, sum.first);
+    const float weight = task.choices[own * step.routing.used + rank].weight;
+    const uint expert = task.choices[rank].expert;  // a column past the batch has no choice
+    sum.first = fma(biases_of(step, operands, out, expert, task.tile).first, (float4)weight, sum.first);
   }
   return sum;
 }
 
-// `scores`, `scales` and `choices` count only with experts. `share` is the rank when fanning out, and otherwise the row
-// part.
-STAGE void matvec_stage(Projection step, Operands operands, global const float4* scores, global const float* scales,
-                        global Choice* choices, Output out, uint tile, uint first_column, uint share,
+// What a step with experts reads besides.
+typedef struct {
+  global const float4* scores;
+  global const float* scales;
+  global Choice* choices;
+} Routed;
+
+// The group is number `share` of those that take this tile: for each COLUMNS columns, each rank or each row part.
+STAGE void matvec_stage(Projection step, Operands operands, Routed routed, Output out, uint tile, uint share,
                         local MatvecScratch* scratch) {
+  const uint used = step.routing.used;
+  const uint first_column = share / (step.routing.fans_out ? used : ROW_PARTS) * COLUMNS;
+  const uint rank = step.routing.fans_out ? share % used : 0;
+  Task task = {tile, share % ROW_PARTS, first_column, 0, routed.choices + first_column * used};
   const uint lane = lane_index();
-  const uint slice = cluster_index();
-  const bool finishes = slice < COLUMNS;
-  const uint rank = step.routing.fans_out ? share : 0;
-  const uint own = slice % COLUMNS;
+  const bool finishes = cluster_index() < COLUMNS;
+  const uint own = cluster_index() % COLUMNS;
+  const uint column = first_column + own;
   const uint block = output_block(step, operands, out, rank, tile);
   if (finishes) {
     const uint quad = block * 8 + lane;
     if (out.needs.gains) fetch_ahead(out.gains + quad);
     if (step.biased && !step.routing.experts) fetch_ahead(operands.bias + quad);
     if (step.combine != COMBINE_CONCATENATE && !step.gated)
-      fetch_ahead(operands.second + ((first_column + own) * operands.second_quads + quad));
-    if (step.adds_to_output) fetch_ahead(out.values + ((first_column + own) * out.blocks * 8 + quad));
+      fetch_ahead(operands.second + (column * operands.second_quads + quad));
+    if (step.adds_to_output) fetch_ahead(out.values + (column * out.blocks * 8 + quad));
   }
-
-  Task task = {tile, share % ROW_PARTS, first_column, 0, choices + first_column * step.routing.used};
-  if (step.routing.fans_out) {
-    choose_experts(step.routing, scores, first_column, &scratch->routing, &scratch->lanes);
+  if (CHOOSES) {
+    choose_experts(step.routing, routed.scores, first_column, &scratch->routing, &scratch->lanes);
     task.expert = scratch->routing.chosen[rank];
+  } else if (step.routing.fans_out) {
+    task.expert = task.choices[rank].expert;
   }
 
-  float4 sums[COLUMNS];
-  UNROLLED for (uint c = 0; c < COLUMNS; ++c) sums[c] = 0;
+  float4 sums[SUMS];
+  UNROLLED for (uint c = 0; c < SUMS; ++c) sums[c] = 0;
   multiply_tile(step, operands, task, sums);
 
   Factors factors = {1, 1};
   Biases biases = {(float4)0, (float4)0};
   if (joins_lanes(finishes)) {
-    biases = task_biases(step, operands, out, task);
-    factors.norm = norm_factor(step, operands, first_column + own, &scratch->lanes);
-    if (step.routing.fans_out)
-      factors.weight = weight_of_rank(step.routing, scales, rank, &scratch->routing, &scratch->lanes);
-    const Choice choice = {task.expert, factors.weight};
-    if (step.routing.fans_out && tile == 0 && thread_index() == 0)
-      choices[first_column * step.routing.used + rank] = choice;
-  }
-  UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
-    scratch->slices[slice][lane] = sums[c];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice < RUNS) {
-      float4 run = 0;
-      UNROLLED for (uint i = 0; i < SLICES / RUNS; ++i) run += scratch->slices[slice * (SLICES / RUNS) + i][lane];
-      scratch->runs[c][slice][lane] = run;
+    biases = task_biases(step, operands, out, task, own);
+    factors.norm = norm_factor(step, operands, column, &scratch->lanes);
+    if (CHOOSES) {
+      factors.weight = weight_of_rank(step.routing, routed.scales, rank, &scratch->routing, &scratch->lanes);
+      const Choice choice = {task.expert, factors.weight};
+      if (tile == 0 && thread_index() == 0) routed.choices[share] = choice;
+    } else if (step.routing.fans_out) {
+      factors.weight = routed.choices[column * used + rank].weight;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
   }
+  gather_runs(step, sums, scratch);
 
   if (joins_lanes(finishes)) {
     float4 first = 0;
     float4 second = 0;
-    UNROLLED for (uint i = 0; i < RUNS / 2 * ROW_PARTS; ++i) {
-      const uint place = i % ROW_PARTS * PART_LANES + lane % PART_LANES;
-      first += scratch->runs[own][i / ROW_PARTS][place];
-      second += scratch->runs[own][RUNS / 2 + i / ROW_PARTS][place];
+    UNROLLED for (uint run = 0; run < RUNS / 2; ++run) {
+      first += scratch->runs[own][run * PART_LANES + lane % PART_LANES];
+      second += scratch->runs[own][(RUNS / 2 + run) * PART_LANES + lane % PART_LANES];
     }
     const bool active = finishes && lane / PART_LANES == task.row_part;
     float4 values = step.gated ? first : first + second;
-    if (active) values = finish_rows(step, operands, out, first_column + own, block, factors, biases, values, second);
-    emit(out, first_column + own, block, values, active, &scratch->lanes);
+    if (active) values = finish_rows(step, operands, out, column, block, factors, biases, values, second);
+    emit(out, column, block, values, active, &scratch->lanes);
   }
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS) {
+KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routing, OUTPUT_PARAMETERS) {
   local MatvecScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
+  const Routed routed = {IN_ARENA(float4, routing.x), IN_ARENA(float, routing.z), IN_ARENA(Choice, routing.y)};
   const Output out = OUTPUT_ARGUMENTS;
-  // Groups that share weights are neighbours, so that they run together.
-  matvec_stage(step, operands, IN_ARENA(float4, routed.x), IN_ARENA(float, routed.z), IN_ARENA(Choice, routed.y), out,
-               get_group_id(1), get_group_id(0) * COLUMNS, get_group_id(2), &scratch);
+  // Groups that may share weights are neighbours, so that they run together.
+  matvec_stage(step, operands, routed, out, get_group_id(1), get_group_id(0), &scratch);
 }
 #endif

@@ -110,6 +110,16 @@ INLINE uint4 load_once(global const uint4* address) {
 #endif
 }
 
+INLINE uint load_word_once(global const uint* address) {
+#if HAS_PTX_EXTRAS
+  uint word;
+  asm("ld.global.nc.L1::no_allocate.u32 %0, [%1];" : "=r"(word) : "l"(address));
+  return word;
+#else
+  return *address;
+#endif
+}
+
 // Starts a copy that may end at any time before the next wait_for_copies() that covers it.
 INLINE void start_copy(local uint4* to, global const uint4* from) {
 #if HAS_PTX_EXTRAS

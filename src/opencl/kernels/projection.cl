@@ -89,28 +89,36 @@ INLINE float dot_floats(const uint* w, InputCell x, float sum) {
   return dot_add(as_float4((uint4)(w[4], w[5], w[6], w[7])), as_float4(x.high), sum);
 }
 
-// Adds four rows' products to `sums`. Integer sums are exact.
+// A cell's exact integer sums with one column: for each half if the format scales by halves, and otherwise whole.
+typedef struct {
+  int4 rows[2];  // less the zero point
+  int code_sums[2];
+} Dots;
+
+// `scale` is that of the column's block.
+INLINE float4 add_dots(Layout layout, const Cell* cell, const Dots* dots, float scale, float4 sums) {
+  float4 product = cell->scales[0] * convert_float4(dots->rows[0]);
+  if (scales_by_halves(layout)) product = fma(cell->scales[1], convert_float4(dots->rows[1]), product);
+  if (has_offsets(layout)) product = fma(cell->offsets[0], (float4)dots->code_sums[0], product);
+  if (has_offsets(layout) && scales_by_halves(layout))
+    product = fma(cell->offsets[1], (float4)dots->code_sums[1], product);
+  return fma(product, (float4)scale, sums);
+}
+
+// Adds four rows' products to `sums`.
 INLINE float4 multiply_cell(Layout layout, const Cell* cell, InputCell x, float4 sums) {
   if (!layout.quantized) {
     return (float4)(dot_floats(cell->words[0], x, sums.x), dot_floats(cell->words[1], x, sums.y),
                     dot_floats(cell->words[2], x, sums.z), dot_floats(cell->words[3], x, sums.w));
   }
-  const int2 code_sums = as_int2(x.header.yz);
-  float4 product;
-  if (scales_by_halves(layout)) {
-    const int4 low = dot_rows(layout, cell, 0, x.low, (int4)(-layout.zero_point * code_sums.x));
-    const int4 high = dot_rows(layout, cell, 1, x.high, (int4)(-layout.zero_point * code_sums.y));
-    product = fma(cell->scales[1], convert_float4(high), cell->scales[0] * convert_float4(low));
-    if (has_offsets(layout)) {
-      product = fma(cell->offsets[1], (float4)code_sums.y, fma(cell->offsets[0], (float4)code_sums.x, product));
-    }
-  } else {
-    const int code_sum = code_sums.x + code_sums.y;
-    const int4 low = dot_rows(layout, cell, 0, x.low, (int4)(-layout.zero_point * code_sum));
-    product = cell->scales[0] * convert_float4(dot_rows(layout, cell, 1, x.high, low));
-    if (has_offsets(layout)) product = fma(cell->offsets[0], (float4)code_sum, product);
-  }
-  return fma(product, (float4)as_float(x.header.x), sums);
+  const bool halves = scales_by_halves(layout);
+  Dots dots;
+  dots.code_sums[0] = as_int(x.header.y) + (halves ? 0 : as_int(x.header.z));
+  dots.code_sums[1] = as_int(x.header.z);
+  const int4 low = dot_rows(layout, cell, 0, x.low, (int4)(-layout.zero_point * dots.code_sums[0]));
+  dots.rows[1] = dot_rows(layout, cell, 1, x.high, halves ? (int4)(-layout.zero_point * dots.code_sums[1]) : low);
+  dots.rows[0] = halves ? low : dots.rows[1];
+  return add_dots(layout, cell, &dots, as_float(x.header.x), sums);
 }
 
 // The factor that completes the input's norm. It reduces over lanes.

@@ -1,4 +1,4 @@
-// Writes a prompt's choices of experts. A work-group takes one column.
+// Writes a batch's choices of experts. A work-group takes one column.
 #include "routing.cl"
 
 typedef struct {

@@ -7,12 +7,13 @@
 #include "heads.cl"
 #include "softmax_state.cl"
 
+#define QUERIES (GROUP_COLUMNS * GROUP_HEADS)
 #define SLICES (TILE_POSITIONS / SLICE_POSITIONS)
 
 typedef struct {
-  float4 own[2][LARGEST_HEAD / 4];        // the column's key and value
-  float2 softmaxes[GROUP_HEADS][SLICES];  // top and total
-  float own_scores[GROUP_HEADS];
+  float4 own[GROUP_COLUMNS][2][LARGEST_HEAD / 4];  // each column's key and value
+  float2 softmaxes[QUERIES][SLICES];               // top and total
+  float own_scores[QUERIES];
   // First the queries and a HeadScratch, then the inner products' own work, and at the end the slices' sums.
   float4 shared[SHARED_VECTORS];
   Lanes lanes;
@@ -20,7 +21,7 @@ typedef struct {
 
 INLINE local float4* query_of(local DecodeScratch* scratch, uint h) { return scratch->shared + h * (LARGEST_HEAD / 4); }
 INLINE local HeadScratch* head_scratch(local DecodeScratch* scratch) {
-  return (local HeadScratch*)query_of(scratch, GROUP_HEADS);
+  return (local HeadScratch*)query_of(scratch, QUERIES);
 }
 INLINE local float4* sums_of(local DecodeScratch* scratch, uint h, uint slice) {
   return scratch->shared + (h * SLICES + slice) * (LARGEST_HEAD / 4);
@@ -37,8 +38,16 @@ INLINE bool is_cached(Attention step, uint quad) {
   return padded_quads(step) == state_quads(step) || quad < state_quads(step);
 }
 
-// The positions that a column takes from the cache.
+// The positions that a group takes from the cache.
 typedef struct {
   uint first;
   uint end;
+  uint earliest_end;  // that of its first column
 } Span;
+
+// The column of a query, within the group.
+INLINE uint member_of(uint h) { return GROUP_COLUMNS == 1 ? 0 : h / GROUP_HEADS; }
+
+INLINE uint end_of_query(Span span, uint h) {
+  return GROUP_COLUMNS == 1 ? span.end : min(span.earliest_end + member_of(h), span.end);
+}

@@ -9,18 +9,18 @@
 #define SCORE_QUADS (TILE_POSITIONS / 4)
 
 typedef struct {
-  float4 sums[GROUP_HEADS];
+  float4 sums[QUERIES];
 } Walk;
 
 // In scratch->shared, after the queries. The spare vectors spread the banks.
 INLINE local float4* partial_scores(local DecodeScratch* scratch, uint h) {
-  return scratch->shared + (GROUP_HEADS * LARGEST_HEAD / 4 + h * (GROUP_SIZE / 2 + 1));
+  return scratch->shared + (QUERIES * LARGEST_HEAD / 4 + h * (GROUP_SIZE / 2 + 1));
 }
 INLINE local float4* weights_of(local DecodeScratch* scratch, uint h, uint slice) {
-  return partial_scores(scratch, GROUP_HEADS) + 2 * (h * SLICES + slice);
+  return partial_scores(scratch, QUERIES) + 2 * (h * SLICES + slice);
 }
 INLINE local float* fade_of(local DecodeScratch* scratch, uint h, uint slice) {
-  return (local float*)weights_of(scratch, GROUP_HEADS, 0) + (slice * GROUP_HEADS + h);
+  return (local float*)weights_of(scratch, QUERIES, 0) + (slice * QUERIES + h);
 }
 
 INLINE Place thread_place(bool of_keys) {
@@ -63,12 +63,12 @@ INLINE void quantize_piece(Attention step, local float4* piece) {
 }
 
 STAGE void start_walk(Attention step, Walk* walk, local DecodeScratch* scratch) {
-  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) walk->sums[h] = 0;
-  if (thread_index() < GROUP_HEADS * SLICES)
+  UNROLLED for (uint h = 0; h < QUERIES; ++h) walk->sums[h] = 0;
+  if (thread_index() < QUERIES * SLICES)
     scratch->softmaxes[thread_index() / SLICES][thread_index() % SLICES] = (float2)(NO_TOP, 0);
   if (step.key_bits == 16) return;
   barrier(CLK_LOCAL_MEM_FENCE);
-  ROLLED for (uint piece = thread_index(); piece < GROUP_HEADS * PIECES; piece += GROUP_SIZE)
+  ROLLED for (uint piece = thread_index(); piece < QUERIES * PIECES; piece += GROUP_SIZE)
       quantize_piece(step, query_of(scratch, piece / PIECES) + piece % PIECES * 4);
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -98,7 +98,7 @@ INLINE void score_tile(Attention step, const Patch* keys, Walk* walk, local Deco
   float4 floats[8];
   UNROLLED for (uint i = 0; i < 4; ++i)
       decode_row_of_patch(side_of(step, true), keys + i % 2, i / 2, floats + 2 * i, floats + 2 * i + 1);
-  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) {
+  UNROLLED for (uint h = 0; h < QUERIES; ++h) {
     local const float4* piece = query_of(scratch, h) + thread_place(true).quad;
     ((local float2*)partial_scores(scratch, h))[thread_index()] =
         step.key_bits == 16 ? score_floats(floats, piece) : score_codes(step, keys, piece);
@@ -107,7 +107,7 @@ INLINE void score_tile(Attention step, const Patch* keys, Walk* walk, local Deco
 
 STAGE void fold_scores(local DecodeScratch* scratch) {
   const uint kept = FOLDED_PIECES * SCORE_QUADS;
-  ROLLED for (uint item = thread_index(); item < GROUP_HEADS * kept; item += GROUP_SIZE) {
+  ROLLED for (uint item = thread_index(); item < QUERIES * kept; item += GROUP_SIZE) {
     local float4* scores = partial_scores(scratch, item / kept) + item % kept;
     float4 sum = scores[0];
     UNROLLED for (uint i = 1; i < PIECES / FOLDED_PIECES; ++i) sum += scores[i * kept];
@@ -124,7 +124,7 @@ INLINE void weigh_slice(Attention step, uint start, Span span, uint h, uint slic
     float4 sum = partials[0];
     UNROLLED for (uint piece = 1; piece < FOLDED_PIECES; ++piece) sum += partials[piece * SCORE_QUADS];
     scores[i] = mask_scores(cap_scores(step, sum), start + 8 * slice + 4 * i + (uint4)(0, 1, 2, 3), (uint4)span.first,
-                            (uint4)span.end);
+                            (uint4)end_of_query(span, h));
   }
   const float top = fmax(softmax.x, max4(fmax(scores[0], scores[1])));
   const float fade = power_of_two(softmax.x - top);
@@ -137,7 +137,7 @@ STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Pa
                       local DecodeScratch* scratch) {
   barrier(CLK_LOCAL_MEM_FENCE);
   if (FOLDED_PIECES < PIECES) fold_scores(scratch);
-  if (thread_index() < GROUP_HEADS * SLICES)
+  if (thread_index() < QUERIES * SLICES)
     weigh_slice(step, start, span, thread_index() / SLICES, thread_index() % SLICES, scratch);
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -145,7 +145,7 @@ STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Pa
   float4 quads[8];
   UNROLLED for (uint row = 0; row < 4; ++row)
       decode_row_of_patch(side_of(step, false), values, row, quads + 2 * row, quads + 2 * row + 1);
-  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) {
+  UNROLLED for (uint h = 0; h < QUERIES; ++h) {
     const float4 weights[2] = {weights_of(scratch, h, slice)[0], weights_of(scratch, h, slice)[1]};
     float4 sum = walk->sums[h] * *fade_of(scratch, h, slice);
     UNROLLED for (uint i = 0; i < 8; ++i) sum = fma((float4)of_four(weights[i / 4], i % 4), quads[i], sum);
@@ -155,5 +155,5 @@ STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Pa
 
 INLINE void end_walk(Attention step, const Walk* walk, local DecodeScratch* scratch) {
   const Place place = thread_place(false);
-  UNROLLED for (uint h = 0; h < GROUP_HEADS; ++h) sums_of(scratch, h, place.position / 8)[place.quad] = walk->sums[h];
+  UNROLLED for (uint h = 0; h < QUERIES; ++h) sums_of(scratch, h, place.position / 8)[place.quad] = walk->sums[h];
 }

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-namespace clove::app {
+namespace clove {
 
 class Clock {
  public:
@@ -17,4 +17,4 @@ class Clock {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
-}  // namespace clove::app
+}  // namespace clove
