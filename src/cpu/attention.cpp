@@ -64,17 +64,21 @@ void Attender::prepare(size_t owner, const Attention& step) {
                   });
 }
 
-// The last columns see the most, so they come first.
+// The last columns see the most, so they come first. Those that follow each other share a task, and keep their bits:
+// splits end at fixed positions, and what a column does not see adds exactly nothing.
 void Attender::plan(const Attention& step) {
   const bool decodes = batch_.role == steps::Role::decode;
   const uint32_t sharing = step.heads / step.kv_heads;
   const uint32_t task_heads = std::min(sharing, kMostAttendingRows);
-  const uint32_t task_columns = decodes ? 1 : kMostAttendingRows / task_heads;
+  const uint32_t task_columns = kMostAttendingRows / task_heads;
   tasks_.clear();
   first_splits_.clear();
   size_t states = 0;
   for (auto end_column = static_cast<uint32_t>(batch_.columns.size()); end_column > 0;) {
-    const uint32_t columns = std::min(task_columns, end_column);
+    uint32_t columns = 1;
+    while (columns < std::min(task_columns, end_column) &&
+           batch_.columns[end_column - columns].follows(batch_.columns[end_column - columns - 1]))
+      ++columns;
     const uint32_t end = batch_.columns[end_column - 1].position + 1;
     end_column -= columns;
     for (uint32_t head = 0; head < step.heads; head += tasks_.back().heads) {

@@ -21,7 +21,7 @@ namespace clove::cpu::HWY_NAMESPACE {
 
 template <Dot kDot = Dot::plain>
 Kernels kernels(std::string_view name) {
-  return {name, sum_of_squares, encode, multiply<kDot>, gate, cap, attend};
+  return {name, sum_of_squares, largest, encode, multiply<kDot>, gate, cap, attend};
 }
 
 }  // namespace clove::cpu::HWY_NAMESPACE

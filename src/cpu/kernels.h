@@ -59,6 +59,7 @@ struct Kernels {
   std::string_view name;
 
   float (*sum_of_squares)(std::span<const Floats> values);
+  float (*largest)(std::span<const float> values);  // a NaN counts as infinite
   void (*encode)(std::span<const Floats> values, Codes* codes);
 
   // Sets sums[i] to the product of a packed strip with column columns[i]. Its bits depend on no other column.

@@ -113,8 +113,8 @@ class Cpu final : public steps::Processor {
     for (const steps::Column& column : batch_.columns) {
       const Sequence& sequence = sequences_[column.sequence];
       float* logits = floats_of(batch_.column(batch_.model.steps.back().output(), picks.size()));
-      picks.push_back(
-          pick(sequence.sampling, {sequence.history.data(), column.position + 1}, {logits, batch_.model.vocabulary()}));
+      picks.push_back(pick(batch_.kernels, sequence.sampling, {sequence.history.data(), column.position + 1},
+                           {logits, batch_.model.vocabulary()}));
     }
   }
 

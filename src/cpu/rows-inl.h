@@ -27,15 +27,27 @@ inline float sum_of_squares(std::span<const Floats> values) {
   return hn::GetLane(hn::SumOfLanes(kFloats, sum));
 }
 
+inline float largest(std::span<const float> values) {
+  const FloatVector infinite = hn::Set(kFloats, INFINITY);
+  FloatVector tops = hn::Neg(infinite);
+  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+    const FloatVector own = hn::LoadU(kFloats, values.data());
+    tops = hn::Max(tops, hn::IfThenElse(hn::IsNaN(own), infinite, own));
+  }
+  float top = hn::GetLane(hn::MaxOfLanes(kFloats, tops));
+  for (const float value : values) top = std::isnan(value) ? INFINITY : std::max(top, value);
+  return top;
+}
+
 inline void encode(std::span<const Floats> values, Codes* codes) {
   for (const Floats& block : values) {
-    FloatVector largest = hn::Zero(kFloats);
+    FloatVector sizes = hn::Zero(kFloats);
     bool has_nan = false;
     for (size_t i = 0; i < kBlock; i += kLanes) {
-      largest = hn::Max(largest, hn::Abs(hn::Load(kFloats, &block[i])));
+      sizes = hn::Max(sizes, hn::Abs(hn::Load(kFloats, &block[i])));
       has_nan |= !hn::AllFalse(kFloats, hn::IsNaN(hn::Load(kFloats, &block[i])));
     }
-    const float top = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+    const float top = hn::GetLane(hn::MaxOfLanes(kFloats, sizes));
     const FloatVector factor = hn::Set(kFloats, top > 1e-30F ? 127 / top : 0);
     const hn::Rebind<int8_t, decltype(kInts)> bytes;
     for (size_t i = 0; i < kBlock; i += kLanes) {

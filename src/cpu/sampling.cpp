@@ -53,12 +53,12 @@ float cut_off(const Sampling& sampling, std::span<const float> logits, float top
 
 }  // namespace
 
-Token pick(const Sampling& sampling, std::span<const Token> history, std::span<float> logits) {
-  if (!std::ranges::all_of(logits, [](float logit) { return logit < INFINITY; })) return steps::kNoToken;
+Token pick(const Kernels& kernels, const Sampling& sampling, std::span<const Token> history, std::span<float> logits) {
+  if (kernels.largest(logits) == INFINITY) return steps::kNoToken;
   penalize(sampling, history, logits);
-  auto picked = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
-  const float top = logits[picked];
+  const float top = kernels.largest(logits);
   if (!std::isfinite(top)) return steps::kNoToken;
+  const auto picked = static_cast<Token>(std::ranges::find(logits, top) - logits.begin());
   if (sampling.temperature <= 0) return picked;
 
   const float lowest = cut_off(sampling, logits, top);

@@ -103,8 +103,7 @@ class Gpu final : public steps::Processor {
     staged_.clear();
     for (const Column& column : columns) {
       shape_.deepest = std::max(shape_.deepest, column.position);
-      shape_.consecutive &=
-          column.sequence == columns.front().sequence && column.position == columns.front().position + staged_.size();
+      shape_.consecutive &= staged_.empty() || column.follows(columns[staged_.size() - 1]);
       shape_.draws |= draws_.at(column.sequence);
       staged_.push_back({column.token, column.position, column.sequence, shape_.columns});
     }

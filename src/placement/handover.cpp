@@ -44,8 +44,7 @@ void Handover::ready_cache(Side side, size_t step, bool may_lack, std::span<cons
   const size_t owner = attention.cache_of.value_or(step);
   for (size_t i = 0; i < columns.size(); ++i) {
     const steps::Column& column = columns[i];
-    const bool follows =
-        i > 0 && columns[i - 1].sequence == column.sequence && columns[i - 1].position + 1 == column.position;
+    const bool follows = i > 0 && column.follows(columns[i - 1]);
     const bool starts_page = column.position % kPagePositions == 0;
     if (follows && !starts_page) continue;
     const uint32_t own = column.position / kPagePositions;

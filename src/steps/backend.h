@@ -28,6 +28,10 @@ struct Column {
   Token token = 0;
   uint32_t position = 0;
   uint32_t sequence = 0;
+
+  [[nodiscard]] bool follows(const Column& other) const {
+    return sequence == other.sequence && position == other.position + 1;
+  }
 };
 
 enum class Role {
