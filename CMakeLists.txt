@@ -30,6 +30,9 @@ foreach(folder src/base src/gguf src/steps src/opencl src/cpu src/placement src/
   add_subdirectory(${folder})
 endforeach()
 
+add_executable(attention_speed EXCLUDE_FROM_ALL tools/attention_speed.cpp)
+target_link_libraries(attention_speed PRIVATE clove_engine)
+
 if(CLOVE_TESTS)
   enable_testing()
   add_subdirectory(tests)

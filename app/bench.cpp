@@ -99,8 +99,13 @@ class Bench final : public Command {
     settings.times_steps = profiles_;
     const steps::Sampling sampling = sampling_.settings();
     engine::Engine engine(file, settings, engine_.context, ProgressBar("Loading"));
-    const BenchResult setup = {
-        path, {}, variant.features, variant.key_type, variant.value_type, engine.backend().capacity().micro_batch};
+    const BenchResult setup = {path,
+                               {},
+                               variant.features,
+                               variant.key_type,
+                               variant.value_type,
+                               drafts_,
+                               engine.backend().capacity().micro_batch};
     for (const int depth : depths_) {
       engine::Sequence sequence(engine, sampling);
       sequence.absorb(random_tokens(engine, depth), ProgressBar("Filling the cache"));

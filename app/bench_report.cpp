@@ -35,6 +35,7 @@ Json fields_of(const BenchResult& result) {
           {"n_ubatch", result.micro_batch},
           {"type_k", result.key_type},
           {"type_v", result.value_type},
+          {"drafts", result.drafts},
           {"n_prompt", result.prompt},
           {"n_gen", result.generated},
           {"n_depth", result.depth},

@@ -14,6 +14,7 @@ struct BenchResult {
   std::string features;
   std::string key_type;
   std::string value_type;
+  std::string drafts;
   uint32_t micro_batch = 0;
   int prompt = 0;
   int generated = 0;

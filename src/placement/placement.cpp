@@ -9,17 +9,17 @@
 namespace clove::placement {
 namespace {
 
-// What of a role runs on the CPU. Empty for nothing.
-std::string share_of_cpu(const steps::Model& model, const Placement& placement, Side Place::*role) {
+// What of a role runs on one side.
+std::string share_of(Side side, const steps::Model& model, const Placement& placement, Side Place::*role) {
   std::map<uint32_t, bool> whole_layers;
   for (size_t i = 0; i < placement.size(); ++i) {
     const std::optional<uint32_t> layer = model.steps[i].layer;
-    if (layer) whole_layers.try_emplace(*layer, true).first->second &= placement[i].*role == Side::cpu;
+    if (layer) whole_layers.try_emplace(*layer, true).first->second &= placement[i].*role == side;
   }
-  std::map<std::string, std::set<std::optional<uint32_t>>> layers;  // by what they have on the CPU
+  std::map<std::string, std::set<std::optional<uint32_t>>> layers;  // by what they have there
   for (size_t i = 0; i < placement.size(); ++i) {
     const steps::Step& step = model.steps[i];
-    if (placement[i].*role == Side::gpu) continue;
+    if (placement[i].*role != side) continue;
     const bool whole = step.layer && whole_layers[*step.layer] && step.layer != model.steps.back().layer;
     layers[whole ? "all" : has_experts(step) ? "the experts" : step.name].insert(step.layer);
   }
@@ -37,7 +37,11 @@ std::string describe_role(const steps::Model& model, const Placement& placement,
   for (const Side side : kSides) {
     if (std::ranges::count(placement, side, role) == std::ssize(placement)) return names[side];
   }
-  return fmt::format("{} with {} on {}", names.gpu, share_of_cpu(model, placement, role), names.cpu);
+  Side listed = Side::gpu;  // unless it has weights, and so much to list
+  for (size_t i = 0; i < placement.size(); ++i) {
+    if (placement[i].*role == Side::gpu && !model.steps[i].matrices().empty()) listed = Side::cpu;
+  }
+  return fmt::format("{} with {} on {}", names[other(listed)], share_of(listed, model, placement, role), names[listed]);
 }
 
 }  // namespace

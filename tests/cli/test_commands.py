@@ -56,7 +56,24 @@ class Commands(unittest.TestCase):
         )
         self.assertEqual(first.stdout, again.stdout)
         self.assertNotEqual(first.stdout, other.stdout)
-        self.assertRegex(first.stderr, r"\A.+: loaded in .* reply 30 tokens at [\d.]+ tokens/s\n\Z")
+        self.assertRegex(first.stderr, r"\A.+: loaded in .* reply 30 tokens at [\d.]+ tokens/s.*\n\Z")
+
+    def test_drafts_leave_a_reply_as_it_is_and_show_in_the_summary(self):
+        flags = ["run", "-p", "a b a b", "-n", 300, "--seed", 1, "--top-k", 2, "--ignore-eos"]
+        plain = self.call(*flags, "--spec-type", "none", "-md", "unread.gguf")
+        self.assertNotIn("drafted", plain.stderr)
+        drafted = self.call(*flags, "--spec-type", "ngram-mod,draft-simple", "-md", self.model, "--spec-draft-n-max", 64)
+        self.assertEqual(drafted.stdout, plain.stdout)
+        self.assertRegex(drafted.stderr, r"; \d+ of \d+ drafted tokens accepted, for about [\d.]+x the speed\n\Z")
+
+    def test_a_draft_model_of_another_vocabulary_is_refused(self):
+        synth = [sys.executable, TOOLS / "synth_gguf.py", "llama-3.2-1b", "q8_0", self.folder / "more.gguf", "--tiny"]
+        subprocess.run([*synth, "--set", "vocab=2200"], check=True, stdout=subprocess.DEVNULL)
+        self.assert_refused("vocabulary has 2200 tokens, and the main one's 2003", "run", "-p", "a", "-md", "more.gguf")
+        other = self.write("other.gguf", self.model.read_bytes().replace(b"<0x41>", b"<0x42>", 1))
+        self.assert_refused("is '<0x42>' in the draft model's", "run", "-p", "a", "-md", other)
+        self.assert_refused("needs a draft model", "run", "-p", "a", "--spec-type", "draft-simple", status=2)
+        self.assert_refused("'draft-mtp' is not supported", "run", "-p", "a", "--spec-type", "draft-mtp", status=2)
 
     def test_run_takes_flags_pasted_from_llama_cpp(self):
         plain = ["run", "-p", "hello", "-n", 4, "--temp", 0]
@@ -105,6 +122,11 @@ class Commands(unittest.TestCase):
         down = next(step for step in rows[2]["profile"] if step["step"].startswith("down"))
         self.assertEqual(down["launches"], 6)
         self.assertGreater(down["gb_per_s"], 0)
+
+    def test_bench_takes_drafts_that_are_right_or_wrong(self):
+        for drafts in ("right", "wrong"):
+            row = json.loads(self.call("bench", "-p", 0, "-n", 40, "-r", 2, "--drafts", drafts, "-o", "jsonl").stdout)
+            self.assertEqual((row["drafts"], len(row["samples_ts"])), (drafts, 2))
 
     def test_bench_lists_cache_types_and_keeps_a_file_name_from_becoming_a_formula(self):
         table = self.call("bench", "-p", 0, "-n", 1, "-r", 1, "-ctk", "f16,q4_0", "-o", "csv").stdout

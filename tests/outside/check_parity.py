@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Compare logits with llama.cpp's, over the pairwise set of tools/parity_set.py: on the CPU, on OpenCL, and on both.
+Then check with tools/same_bits.py that batches and drafts change no result.
 
 Usage: check_parity.py CLOVE, with LLAMA_PREFIX naming a llama.cpp installation.
 """
@@ -27,5 +28,11 @@ with tempfile.TemporaryDirectory() as cache:
         ["--device", "opencl", "--only", "" if FULL else ON_OPENCL],
         ["--device", "opencl", "--routes", "--only", "" if FULL else ON_BOTH],
     ):
+        if subprocess.run([*command, *flags], env=env, check=False).returncode != 0:
+            sys.exit(1)
+
+    command = [sys.executable, TOOLS / "same_bits.py", sys.argv[1], "--cache-dir", cache, "-t", "1"]
+    quick = ["--device", "cpu", "--only", "8b.*f16$|30b.*q8_0$|e2b.*q4_0$", "--batches", "3", "16"]
+    for flags in [["--device", "cpu"], ["--device", "opencl"]] if FULL else [quick]:
         if subprocess.run([*command, *flags], env=env, check=False).returncode != 0:
             sys.exit(1)

@@ -35,6 +35,17 @@ class RealModel(unittest.TestCase):
             flags = ["-p", "The capital of France is", "-n", 8, "--temp", 0, "--device", device]
             self.assertIn("Paris", run(self.clove, "run", *self.model, *flags).stdout)
 
+    def test_drafts_do_not_change_a_reply(self):
+        prompt = Path(TEXT).read_text(encoding="utf-8")[:1000]
+        flags = ["-p", prompt + prompt[:100], "-n", 512, "--ignore-eos", "--device", "cpu"]
+        for sampling in (["--temp", 0], ["--seed", 1]):
+            plain, drafted = (
+                run(self.clove, "run", *self.model, *flags, *sampling, *drafts)
+                for drafts in (["--spec-type", "none"], ["-hfd", REPOSITORY])
+            )
+            self.assertEqual(drafted.stdout, plain.stdout)
+            self.assertRegex(drafted.stderr, r"; [1-9]\d* of \d+ drafted")
+
     def test_perplexity_is_within_one_percent_of_llama_cpps(self):
         ours = perplexity(self.clove, "perplexity", *self.model)
         (file,) = self.cache.rglob("*.gguf")

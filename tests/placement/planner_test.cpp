@@ -82,6 +82,8 @@ TEST_F(Planner, EitherSideMayWinEverything) {
 TEST_F(Planner, WhatIsForcedBeatsTheTimings) {
   wishes = {.decode = Side::gpu, .attention = Side::cpu};
   EXPECT_EQ(line(phone()), "prompts on GPU; generation on GPU with attention of 4 layers on CPU");
+  wishes = {.decode = Side::cpu, .attention = Side::gpu};
+  EXPECT_EQ(line(phone()), "prompts on GPU; generation on CPU with attention of 4 layers on GPU");
 }
 
 TEST_F(Planner, ExpertsMoveFirstAndThenLayers) {
