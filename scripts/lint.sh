@@ -51,7 +51,7 @@ check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
 check "ruff format" '\.py$' ruff format --check
 check "ruff check" '\.py$' ruff check
 check mypy '^tools/.*\.py$' mypy
-check "clang-tidy on tools" '^tools/.*\.cpp$' tidy_peer
-check clang-tidy '^(app|src|tests)/.*\.cpp$' tidy
+check "clang-tidy on tools" '^tools/peer_.*\.cpp$' tidy_peer
+check clang-tidy '^(app|src|tests)/.*\.cpp$|^tools/attention_speed\.cpp$' tidy
 
 ((${#failed[@]} == 0)) || die "Lint failed: $(printf '[%s] ' "${failed[@]}")"

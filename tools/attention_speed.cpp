@@ -17,14 +17,13 @@ using steps::Attention;
 constexpr uint32_t kLayers = 32;
 constexpr uint32_t kDepth = 32768;
 
+// Each layer writes its result over its queries, so that the next one needs it.
 double layer_seconds(Attention step, opencl::Features features) {
-  step.output = 1;
   step.rope.frequencies.assign(step.head_size / 2, 0.01);
   const uint32_t width = step.input_heads() * step.head_size;
   const std::vector<uint8_t> zeros(width * sizeof(float));
-  steps::Model model = {.widths = {width, step.heads * step.head_size},
-                        .steps = {{"embed", steps::Embedding{{Format::f32, 1, width, zeros}}}},
-                        .tail = kLayers + 1};
+  steps::Model model = {
+      .widths = {width}, .steps = {{"embed", steps::Embedding{{Format::f32, 1, width, zeros}}}}, .tail = kLayers + 1};
   model.steps.resize(kLayers + 1, {"attention", step, 0});
   const engine::Settings settings = {.device = "opencl", .features = features, .capacity = {.context = kDepth}};
   const std::unique_ptr<steps::Backend> backend = engine::load(model, settings, kDepth, ignore_progress).backend;
