@@ -121,6 +121,12 @@ void Sequence::read_logits(Tokens prompt, size_t first_wanted, const steps::Logi
   }
 }
 
+bool Sequence::queue_ahead(Drafter* drafter) {
+  if (drafter != nullptr && drafter->expects_to_draft(tokens_)) return false;
+  extend(1);
+  return backend_.pick_again();
+}
+
 std::vector<Token> Sequence::queue_reply(Token picked, size_t most, Drafter* drafter, Clock& clock) {
   std::vector<Token> draft;
   if (drafter != nullptr) {
@@ -153,12 +159,7 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
   std::vector<Token> draft;
   Clock clock;
   for (bool first = true;; first = false) {
-    // Where it can be, a token's successor is queued before the token is read, so the device never waits for the host.
-    bool queued = draft.empty() && size() < end && (drafter == nullptr || !drafter->expects_to_draft(tokens_));
-    if (queued) {
-      extend(1);
-      queued = backend_.pick_again();
-    }
+    const bool queued = draft.empty() && size() < end && queue_ahead(drafter);
     const Tokens picks = backend_.take_picks();
     const size_t accepted = std::ranges::mismatch(draft, picks).in1 - draft.begin();
     if (first) progress(prompt.size(), prompt.size());

@@ -63,6 +63,9 @@ class Sequence {
 
   std::vector<steps::Column> append(Tokens tokens);
 
+  // Tries to queue the batch of the next token before that is read, so that the device never waits for the host.
+  bool queue_ahead(Drafter* drafter);
+
   // Adds a picked token and a draft of up to `most` after it, in one batch. It returns the draft, and starts
   // `clock` as the batch does.
   std::vector<Token> queue_reply(Token picked, size_t most, Drafter* drafter, Clock& clock);

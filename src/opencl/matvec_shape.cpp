@@ -41,10 +41,10 @@ uint32_t vectors_of(const Projection& step) {
 }
 
 // That hold one cell and its inputs, in each thread of a team.
-uint32_t registers_of(const Projection& step, uint32_t columns) {
+uint32_t registers_of(const Projection& step, const MatvecShape& shape) {
   const PackedLayout layout = layout_of(step.parts.front());
-  return std::max(layout.low_words, 4U) + (layout.high_words != 0 ? 4 : 0) + layout.scale_bytes + layout.shared_bytes +
-         4 * divide_up(columns, 8U);
+  const uint32_t codes = std::max(layout.low_words, 4U) + (layout.high_words != 0 ? 4 : 0);
+  return codes / shape.row_parts + layout.scale_bytes + layout.shared_bytes + 4 * divide_up(shape.columns, 8U);
 }
 
 // Up to `most` cells at a time, in turns of equal length.
@@ -86,9 +86,14 @@ MatvecShape matvec_shape(const Projection& step, uint32_t tiles, bool whole_tile
                                          : std::min(shape.group / kLanes, kLanes);
 
   if (matvec_on_matrix_units(step, columns, tuning)) {
-    shape = {shape.slices, shape.runs, shape.runs * kTeam, 1, std::min(columns, steps::kWidestDecode), true};
+    shape = {shape.slices,
+             shape.runs,
+             shape.runs * kTeam,
+             std::min(shape.row_parts, 2U),
+             std::min(columns, steps::kWidestDecode),
+             true};
     shape.registers = kRegistersOnMatrixUnits;
-    fill_flight(step, sizes.team_registers / registers_of(step, shape.columns), shape);
+    fill_flight(step, sizes.team_registers / registers_of(step, shape), shape);
     return shape;
   }
   if (columns_share_weights(step)) shape.columns = std::min({columns, sizes.columns, shape.group / kLanes});

@@ -62,7 +62,9 @@ class Commands(unittest.TestCase):
         flags = ["run", "-p", "a b a b", "-n", 300, "--seed", 1, "--top-k", 2, "--ignore-eos"]
         plain = self.call(*flags, "--spec-type", "none", "-md", "unread.gguf")
         self.assertNotIn("drafted", plain.stderr)
-        drafted = self.call(*flags, "--spec-type", "ngram-mod,draft-simple", "-md", self.model, "--spec-draft-n-max", 64)
+        drafted = self.call(
+            *flags, "--spec-type", "ngram-mod,draft-simple", "-md", self.model, "--spec-draft-n-max", 64
+        )
         self.assertEqual(drafted.stdout, plain.stdout)
         self.assertRegex(drafted.stderr, r"; \d+ of \d+ drafted tokens accepted, for about [\d.]+x the speed\n\Z")
 

@@ -43,7 +43,8 @@ struct Speculators : testing::Test {
   static constexpr size_t kTokens = 2000;
 
   // A lone token takes a second, and each drafted one `share` more.
-  double speed_up(std::unique_ptr<engine::DraftSource> source, double share, const Text& truth = Text(kTokens)) {
+  [[nodiscard]] double speed_up(std::unique_ptr<engine::DraftSource> source, double share,
+                                const Text& truth = Text(kTokens)) const {
     engine::Speculator speculator([&](uint32_t columns, uint32_t) { return columns <= built; }, longest);
     speculator.add(std::move(source));
     speculator.start(std::span(truth).first(1), ignore_progress);
@@ -60,7 +61,7 @@ struct Speculators : testing::Test {
     return kTokens / total;
   }
 
-  double speed_up(const std::function<bool(size_t)>& is_right, double share) {
+  [[nodiscard]] double speed_up(const std::function<bool(size_t)>& is_right, double share) const {
     return speed_up(std::make_unique<Guesser>(is_right), share);
   }
 

@@ -3,21 +3,19 @@
 #define SUMS COLUMNS
 
 typedef struct {
-  uint index;
+  CellIndex input;
   bool exists;
   PackedCell packed;
 } Loaded;
 
-INLINE uint column_of_sums(uint c) { return c; }
-
-INLINE void load_operands(Projection step, Layout layout, Operands operands, global const uint4* strip, uint cell,
+INLINE void load_operands(Projection step, Layout layout, Operands operands, global const uint4* strip, CellIndex cell,
                           Task task, Loaded* loaded) {
   load_cell(layout, strip, cell, task.row_part * PART_LANES + thread_index() % PART_LANES, &loaded->packed);
 }
 
-INLINE InputCell load_input(Projection step, Layout layout, global const uint4* column, uint cell, bool exists) {
-  global const uint4* vectors = column + (input_cells_at(step, layout) + 2 * cell);
-  InputCell x = {vectors[0], vectors[1], layout.quantized ? column[cell] : (uint4)0};
+INLINE InputCell load_input(Projection step, Layout layout, global const uint4* column, CellIndex cell, bool exists) {
+  global const uint4* vectors = column + 2 * cell.near + (input_cells_at(step, layout) + 2 * cell.far);
+  InputCell x = {vectors[0], vectors[1], layout.quantized ? (column + cell.near)[cell.far] : (uint4)0};
   if (!exists) x.header.x = 0;
   if (!exists && !layout.quantized) x.low = x.high = 0;
   return x;
@@ -29,6 +27,6 @@ INLINE void multiply_loaded(Projection step, Layout layout, Operands operands, T
   decode_cell(layout, &loaded->packed, &cell);
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
     global const uint4* column = input_column(step, operands, task.first_column + c);
-    sums[c] = multiply_cell(layout, &cell, load_input(step, layout, column, loaded->index, loaded->exists), sums[c]);
+    sums[c] = multiply_cell(layout, &cell, load_input(step, layout, column, loaded->input, loaded->exists), sums[c]);
   }
 }

@@ -8,7 +8,7 @@ INLINE float4 table_quad(Layout layout, global const uint4* strip, uint strip_ro
   const uint row = strip_row % 4;
   PackedCell packed;
   Cell cell;
-  load_cell(layout, strip, quad / (layout.quantized ? 8 : 2), strip_row / 4, &packed);
+  load_cell(layout, strip, cell_index(quad / (layout.quantized ? 8 : 2), 0), strip_row / 4, &packed);
   decode_cell(layout, &packed, &cell);
 
   uint4 words = 0;

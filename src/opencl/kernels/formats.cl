@@ -57,10 +57,10 @@ INLINE void load_words(global const uint4* address, uint* words) {
 }
 
 // One field of `bytes` bytes for each of four rows, still joined.
-INLINE uint4 load_fields(global const uint4* plane, uint index, uint bytes) {
-  if (bytes == 1) return (uint4)(((global const uint*)plane)[index], 0, 0, 0);
-  if (bytes == 2) return (uint4)(((global const uint2*)plane)[index], 0, 0);
-  return bytes == 4 ? plane[index] : (uint4)0;
+INLINE uint4 load_fields(global const uint4* plane, uint near, uint far, uint bytes) {
+  if (bytes == 1) return (uint4)(((global const uint*)plane + near)[far], 0, 0, 0);
+  if (bytes == 2) return (uint4)(((global const uint2*)plane + near)[far], 0, 0);
+  return bytes == 4 ? (plane + near)[far] : (uint4)0;
 }
 
 // Each row's field in the low bits of its own word. Higher bits are unspecified.
@@ -69,17 +69,29 @@ INLINE uint4 split_fields(uint4 joined, uint bytes) {
   return bytes == 2 ? joined.xxyy >> (uint4)(0, 16, 0, 16) : joined;
 }
 
-INLINE void load_scales(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
-  packed->scales = load_fields(strip + layout.scales_at, cell * 8 + lane, layout.scale_bytes);
-  packed->shared = load_fields(strip + layout.shared_at, cell / 8 * 8 + lane, layout.shared_bytes);
+// A cell's number, as near + far. The latter is a multiple of eight, so where it is a constant, so is the distance in
+// each plane, and many cells share the arithmetic for their addresses.
+typedef struct {
+  uint near;
+  uint far;
+} CellIndex;
+
+INLINE CellIndex cell_index(uint first, uint further) {
+  const CellIndex index = {first + further % 8, further / 8 * 8};
+  return index;
+}
+
+INLINE void load_scales(Layout layout, global const uint4* strip, CellIndex cell, uint lane, PackedCell* packed) {
+  packed->scales = load_fields(strip + layout.scales_at, cell.near * 8 + lane, cell.far * 8, layout.scale_bytes);
+  packed->shared = load_fields(strip + layout.shared_at, cell.near / 8 * 8 + lane, cell.far, layout.shared_bytes);
 }
 
 // The first vector of a lane's share of a cell, in a plane of `words` words a row.
-INLINE global const uint4* lane_record(global const uint4* plane, uint words, uint cell, uint lane) {
-  return plane + (cell * words * 8 + (lane + 2 * cell) % 8);
+INLINE global const uint4* lane_record(global const uint4* plane, uint words, CellIndex cell, uint lane) {
+  return plane + (cell.near * words * 8 + (lane + 2 * cell.near) % 8) + cell.far * words * 8;
 }
 
-INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint lane, PackedCell* packed) {
+INLINE void load_cell(Layout layout, global const uint4* strip, CellIndex cell, uint lane, PackedCell* packed) {
   global const uint4* low = lane_record(strip, layout.low_words, cell, lane);
   global const uint4* high = lane_record(strip + layout.high_at, layout.high_words, cell, lane);
   UNROLLED for (uint v = 0; v < 8; ++v) {
@@ -91,23 +103,34 @@ INLINE void load_cell(Layout layout, global const uint4* strip, uint cell, uint 
   load_scales(layout, strip, cell, lane, packed);
 }
 
-INLINE void load_plane_quads(global const uint4* record, uint bits, uint t, uint* words) {
+INLINE void load_plane_quads(global const uint4* record, uint bits, uint first_row, uint t, uint* words) {
+  const uint skipped = first_row * bits;
+  global const uint* own = (global const uint*)(record + skipped / 4 * 8) + (skipped % 4 + t % bits);
   UNROLLED for (uint i = 0; i < 8; ++i) {
     if (i % 2 == 1 && bits < 8) continue;
     const uint first = i / 2 * bits + i % 2 * 4;
-    global const uint* word = (global const uint*)(record + first / 4 * 8) + (first % 4 + t % bits);
+    global const uint* word = own + (first / 4 * 32 + first % 4);
     words[first] = (bits >= 4 ? load_word_once(word) : *word) >> (t / bits * bits);
   }
 }
 
-// Loads only quads t and t + 4 of each row of a quantized cell. They decode as quads 0 and 4.
-INLINE void load_quads(Layout layout, global const uint4* strip, uint cell, uint lane, uint t, PackedCell* packed) {
-  load_plane_quads(lane_record(strip, layout.low_words, cell, lane), layout.low_words, t, packed->low);
+INLINE uint4 later_fields(uint4 joined, uint bytes) {
+  return bytes == 1 ? joined >> 16 : bytes == 2 ? joined.yyyy : joined.zwzw;
+}
+
+// Loads only quads t and t + 4 of each row of a quantized cell. They decode as quads 0 and 4. From a `first_row` of 2,
+// the lane's last two rows decode as its first two, and the others must not be used.
+INLINE void load_quads(Layout layout, global const uint4* strip, CellIndex cell, uint lane, uint first_row, uint t,
+                       PackedCell* packed) {
+  load_plane_quads(lane_record(strip, layout.low_words, cell, lane), layout.low_words, first_row, t, packed->low);
   if (layout.high_words != 0) {
-    load_plane_quads(lane_record(strip + layout.high_at, layout.high_words, cell, lane), layout.high_words, t,
-                     packed->high);
+    load_plane_quads(lane_record(strip + layout.high_at, layout.high_words, cell, lane), layout.high_words, first_row,
+                     t, packed->high);
   }
   load_scales(layout, strip, cell, lane, packed);
+  if (first_row == 0) return;
+  packed->scales = later_fields(packed->scales, layout.scale_bytes);
+  packed->shared = later_fields(packed->shared, layout.shared_bytes);
 }
 
 // Codes 4 * quad to 4 * quad + 3 of a row, from a plane of `bits` bits.
@@ -137,9 +160,15 @@ INLINE void decode_row(Layout layout, const PackedCell* packed, uint row, uint* 
   }
 }
 
-INLINE float4 widen_scales(uint4 bits) {
-  return (float4)(widen_half(bits.x), widen_half(bits.y), widen_half(bits.z), widen_half(bits.w));
+// The first or second f16 of each row's field.
+INLINE float4 widen_fields(uint4 joined, uint bytes, bool second) {
+  if (bytes == 2)
+    return (float4)(widen_half(joined.x), widen_high_half(joined.x), widen_half(joined.y), widen_high_half(joined.y));
+  return second ? (float4)(widen_high_half(joined.x), widen_high_half(joined.y), widen_high_half(joined.z),
+                           widen_high_half(joined.w))
+                : (float4)(widen_half(joined.x), widen_half(joined.y), widen_half(joined.z), widen_half(joined.w));
 }
+
 INLINE float4 byte_factors(uint4 bits) { return convert_float4(as_int4(bits << 24) >> 24); }
 INLINE float4 nibble_factors(uint4 bits) { return convert_float4(bits & 15u); }
 
@@ -147,9 +176,10 @@ INLINE void decode_cell(Layout layout, const PackedCell* packed, Cell* cell) {
   UNROLLED for (uint row = 0; row < 4; ++row) decode_row(layout, packed, row, cell->words[row]);
 
   const uint4 own = split_fields(packed->scales, layout.scale_bytes);
-  const uint4 halves = layout.shared_bytes != 0 ? split_fields(packed->shared, layout.shared_bytes) : own;
-  const float4 scale = widen_scales(halves);
-  const float4 offset = widen_scales(halves >> 16);
+  const uint4 halves = layout.shared_bytes != 0 ? packed->shared : packed->scales;
+  const uint bytes = layout.shared_bytes != 0 ? layout.shared_bytes : layout.scale_bytes;
+  const float4 scale = widen_fields(halves, bytes, false);
+  const float4 offset = widen_fields(halves, bytes, true);
   UNROLLED for (uint h = 0; h < 2; ++h) {
     cell->scales[h] = scale;
     cell->offsets[h] = offset;

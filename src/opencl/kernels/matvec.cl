@@ -55,7 +55,6 @@ INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint s
   const uint slices = SLICES / matrices_of(step);
   const uint walkers = WALKERS / matrices_of(step);
   const uint stride = slices * CELLS_IN_FLIGHT;
-  const bool ragged = cells % stride != 0;
   float4 sums[SUMS];
   UNROLLED for (uint c = 0; c < SUMS; ++c) sums[c] = 0;
   ROLLED for (uint done = 0; done < min(slices, cells); done += walkers * SLICES_IN_FLIGHT) {
@@ -63,12 +62,17 @@ INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint s
       // Cells past the end are multiplied by zero: a branch would keep their loads from being issued together.
       Loaded loaded[IN_FLIGHT];
       UNROLLED for (uint i = 0; i < IN_FLIGHT; ++i) {
-        const uint wanted = first + i % CELLS_IN_FLIGHT * slices + i / CELLS_IN_FLIGHT * walkers;
-        loaded[i].exists = !ragged || i == 0 || wanted < cells;
-        const uint index = loaded[i].index = loaded[i].exists ? wanted : first;
+        const uint further = i % CELLS_IN_FLIGHT * slices + i / CELLS_IN_FLIGHT * walkers;
+        const bool always = i == 0 || (i % CELLS_IN_FLIGHT + 1) * slices <= (cells - 1) % stride + 1;
+        const bool exists = always || first + further < cells;
+        const uint index = exists ? first + further : first;
+        CellIndex cell = cell_index(always ? first : index, always ? further : 0);
+        loaded[i].exists = exists;
+        loaded[i].input = cell;
+        if (step.routing.fans_in) cell = cell_index(index % layout.cells, 0);
         const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
-        load_operands(step, layout, operands, strip_of(layout, operands, segment_at, expert, strip_index),
-                      step.routing.fans_in ? index % layout.cells : index, task, loaded + i);
+        load_operands(step, layout, operands, strip_of(layout, operands, segment_at, expert, strip_index), cell, task,
+                      loaded + i);
       }
       UNROLLED for (uint i = 0; i < IN_FLIGHT; ++i) {
         multiply_loaded(step, layout, operands, task, loaded + i, sums);
@@ -100,10 +104,9 @@ INLINE void multiply_tile(Projection step, Operands operands, Task task, float4*
 STAGE void gather_runs(Projection step, const float4* sums, local MatvecScratch* scratch) {
   const uint matrix_threads = RUNS / matrices_of(step) * PART_LANES;
   UNROLLED for (uint c = 0; c < SUMS; ++c) {
-    if (MATRIX_UNITS) {
-      if (column_of_sums(c) < COLUMNS) scratch->runs[column_of_sums(c)][8 * walker_index() + lane_index()] = sums[c];
-      continue;
-    }
+#if MATRIX_UNITS
+    if (sums_column(c) < COLUMNS) leave_sums(sums[c], scratch->runs[sums_column(c)] + PART_LANES * walker_index());
+#else
     scratch->slices[thread_index()] = sums[c];
     barrier(CLK_LOCAL_MEM_FENCE);
     if (thread_index() < RUNS * PART_LANES) {
@@ -114,6 +117,7 @@ STAGE void gather_runs(Projection step, const float4* sums, local MatvecScratch*
       scratch->runs[c][thread_index()] = run;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+#endif
   }
   if (MATRIX_UNITS) barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -64,16 +64,22 @@ INLINE float widen_half(uint bits) {
 #endif
 }
 
+INLINE float widen_high_half(uint bits) {
+#if HAS_PTX
+  float value;
+  asm("{.reg .b16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, high;}" : "=f"(value) : "r"(bits));
+  return value;
+#else
+  return widen_half(bits >> 16);
+#endif
+}
+
 // Two f16 values of bulk data, where a flushed subnormal does no harm.
 INLINE float2 widen_halves(uint bits) {
 #if HAS_FP16
   return convert_float2(as_half2(bits));
-#elif HAS_PTX
-  float high;
-  asm("{.reg .b16 low, high; mov.b32 {low, high}, %1; cvt.f32.f16 %0, high;}" : "=f"(high) : "r"(bits));
-  return (float2)(widen_half(bits), high);
 #else
-  return (float2)(widen_half(bits), widen_half(bits >> 16));
+  return (float2)(widen_half(bits), widen_high_half(bits));
 #endif
 }
 

@@ -13,7 +13,7 @@ INLINE Plane input_plane(Projection step, Layout layout) {
 INLINE uint team_column(uint c) { return c; }
 
 INLINE void load_first_cell(Layout layout, Strip* strip) {
-  load_cell(layout, strip->weights, 0, lane_index(), &strip->packed);
+  load_cell(layout, strip->weights, cell_index(0, 0), lane_index(), &strip->packed);
 }
 
 // `strip` holds the turn's first cell, and is left with the next turn's.
@@ -23,7 +23,8 @@ INLINE void multiply_turn(LAYOUT_PARAMETERS, uint first_cell, local const Staged
   ROLLED for (uint i = 0; i < min((uint)TURN_CELLS, layout.cells - first_cell); ++i) {
     Cell cell;
     decode_cell(layout, &strip->packed, &cell);
-    load_cell(layout, strip->weights, min(first_cell + i + 1, layout.cells - 1), lane_index(), &strip->packed);
+    load_cell(layout, strip->weights, cell_index(min(first_cell + i + 1, layout.cells - 1), 0), lane_index(),
+              &strip->packed);
     UNROLLED for (uint c = 0; c < COLUMNS; ++c) {
       const uint at = (own.first + c) * TURN_CELLS + i;
       const InputCell x = {staged->vectors[0][at], staged->vectors[1][at],

@@ -21,7 +21,7 @@ INLINE Plane input_plane(Projection step, Layout layout) {
 INLINE uint team_column(uint c) { return sums_column(c); }
 
 INLINE void load_turn(Layout layout, uint first_cell, Strip* strip) {
-  load_cell(layout, strip->weights, min(first_cell + thread_index() % 4, layout.cells - 1), lane_index(),
+  load_cell(layout, strip->weights, cell_index(min(first_cell + thread_index() % 4, layout.cells - 1), 0), lane_index(),
             &strip->packed);
 }
 
