@@ -44,6 +44,8 @@ void Seconds::fade() {
 void BatchTimes::note(size_t drafted, double seconds) {
   for (Seconds& time : std::span(times_).subspan(1)) time.fade();
   times_.at(drafted).note(seconds);
+  // While drafts pay, no lone token is timed. It cannot take longer than this.
+  if (drafted > 0 && seconds < times_.front().value().value_or(0)) times_.front().note(seconds);
 }
 
 std::optional<BatchTimes::Table> BatchTimes::table() const {
