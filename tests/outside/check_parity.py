@@ -14,7 +14,9 @@ from pathlib import Path
 TOOLS = Path(__file__).resolve().parents[2] / "tools"
 
 # The kernel tests cover each format. PoCL spends its time compiling, so it takes the fewest models.
-ON_CPU = r"q4_k_m|gemma|gpt|--prefill|last_ffn_gain|rope_"
+# llama.cpp takes 20 seconds for each long case.
+SHORT = r"^(?!.*--length 1100).*(q4_k_m|gemma|gpt|--prefill|last_ffn_gain|rope_)"
+ON_CPU = SHORT + r"|(8b q4_0|a3b q4_k_m|e2b q4_k_m|mxfp4) --length 1100"
 ON_OPENCL = r"8b q4_0 --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
 ON_BOTH = r"8b q4_0 --length 1100|e2b q4_k_m.*1030.*attention=cpu"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
