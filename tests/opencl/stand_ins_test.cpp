@@ -72,6 +72,11 @@ cl_program create_with_prelude(cl_context context, cl_uint count, const char** t
   if (has_matrix_stand_ins() && (defines("MATRIX_UNITS") || defines("TILE_ON_MATRIX_UNITS")))
     source.insert(0, "#define intel_reqd_sub_group_size(n) intel_reqd_sub_group_size(32)\n");
   if (has_matrix_stand_ins()) source.insert(0, kMatrixUnits);
+  if (const std::string width = setting("CLOVE_TEST_WIDTH", ""); !width.empty()) {
+    source.insert(0, fmt::format("#define reqd_work_group_size(x, y, z) reqd_work_group_size(x, y, z), "
+                                 "intel_reqd_sub_group_size(x < {0} ? x : {0})\n",
+                                 width));
+  }
   const char* changed = source.c_str();
   return create_program(context, count, &changed, sizes, status);
 }

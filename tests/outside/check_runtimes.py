@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
-"""Run kernel tests on Intel's CPU runtime, which has the Khronos dot product and shuffles, and under Oclgrind.
+"""Run kernel tests on Intel's CPU runtime, which has the Khronos dot product and shuffles, on PoCL 7.1 with
+sub-groups of 128, and under Oclgrind.
 
-Usage: check_runtimes.py CLOVE, with INTEL_OPENCL_PREFIX naming an installation of intel-opencl-rt.
+Usage: check_runtimes.py CLOVE, with INTEL_OPENCL_PREFIX and NEW_POCL_PREFIX naming installations of intel-opencl-rt
+and pocl-cpu.
 """
 
 import os
@@ -12,6 +14,7 @@ from pathlib import Path
 
 CLOVE = Path(sys.argv[1]).resolve()
 INTEL = Path(os.environ["INTEL_OPENCL_PREFIX"])
+NEW_POCL = Path(os.environ["NEW_POCL_PREFIX"])
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 ON_INTEL = "*Multiplies*q2_k:Picking.Greedy*" + ":Experts.AScore*" * FULL
@@ -48,6 +51,15 @@ def check_intel(patterns, **settings):
     run_tests(patterns, env | settings)
 
 
+def check_widest_sub_groups():
+    env = {
+        "OCL_ICD_VENDORS": str(NEW_POCL / "etc/OpenCL/vendors/pocl.icd"),
+        "LD_LIBRARY_PATH": str(NEW_POCL / "lib"),
+        "PATH": f"{NEW_POCL / 'bin'}:{os.environ['PATH']}",
+    }
+    run_tests("Attending.Normed*:Attending.ADraft*", env | WITHOUT_SHUFFLES | {"CLOVE_TEST_WIDTH": "128"})
+
+
 def check_oclgrind():
     """Its check for uninitialised values is left off: the check itself crashes."""
     env = {"OCL_ICD_VENDORS": "/usr/lib/oclgrind/liboclgrind-rt-icd.so", "OCLGRIND_NUM_THREADS": "1"}
@@ -67,5 +79,6 @@ with ThreadPoolExecutor(os.cpu_count()) as pool:
             for width in (["16", "32", "64"] if FULL else [])
         ),
         pool.submit(check_oclgrind),
+        pool.submit(check_widest_sub_groups),
     ]:
         check.result()
