@@ -42,12 +42,12 @@ void Speculation::check() const {
   }
   if (!model_file_.empty() && !model_repository_.empty())
     throw UsageError("name one draft model: give either -md or -hfd");
-  if (has_type("draft") && model_file_.empty() && model_repository_.empty())
+  if (has_type("draft") && !names_model())
     throw UsageError("--spec-type draft-simple needs a draft model: give -md FILE");
 }
 
 void Speculation::open(const ModelSource& main, const text::Tokenizer& tokenizer) {
-  if (!drafts() || (model_file_.empty() && model_repository_.empty())) return;
+  if (!drafts() || !names_model()) return;
   ModelSource source = main;
   source.file = model_file_;
   source.repository = model_repository_;

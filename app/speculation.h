@@ -28,6 +28,7 @@ class Speculation {
 
  private:
   [[nodiscard]] bool has_type(std::string_view prefix) const;
+  [[nodiscard]] bool names_model() const { return !model_file_.empty() || !model_repository_.empty(); }
   [[nodiscard]] bool drafts() const { return longest_ > 0 && !has_type("none"); }
 
   std::vector<std::string> types_;

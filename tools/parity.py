@@ -42,10 +42,11 @@ WORST_FACTOR, WORST_FLOOR = 5.0, 1e-3
 ROUTED_MEDIAN_FLOOR, ROUTED_OUTLIER, ROUTED_OUTLIER_SHARE = 5e-3, 3e-2, 0.15
 
 
-def run(*command: object) -> None:
+def run(*command: object) -> subprocess.CompletedProcess[str]:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{done.stderr[-2000:]}\n{Path(str(command[0])).name} ended with status {done.returncode}")
+    return done
 
 
 def peer_logits_program(prefix: Path) -> Path:

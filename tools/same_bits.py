@@ -11,12 +11,12 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from parity import run
 from parity_set import CACHES, DENSE, TOOLS, WITH_EXPERTS, WITH_WINDOWS
 
 MODELS = [
@@ -27,17 +27,10 @@ MODELS = [
 LENGTH = 1100  # deep enough for a GPU to split the cache
 
 
-def call(*command: object) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{done.stderr[-600:]}\n{command[0]} ended with status {done.returncode}")
-    return done
-
-
 def differing_batches(clove: str, flags: list[str], batches: list[int], output: Path) -> list[int]:
     def logits(batch: int) -> bytes:
         tokens = ",".join(str((i * i + i // 7) % 2000) for i in range(LENGTH))
-        call(clove, "logits", *flags, "--tokens", tokens, "-ub", batch, "-o", output)
+        run(clove, "logits", *flags, "--tokens", tokens, "-ub", batch, "-o", output)
         return output.read_bytes()
 
     alone = logits(1)
@@ -47,8 +40,8 @@ def differing_batches(clove: str, flags: list[str], batches: list[int], output: 
 def drafting_faults(clove: str, flags: list[str], sampling: str, draft_model: Path) -> tuple[list[str], int]:
     """The kinds of draft that change the reply, and how many tokens were drafted."""
     command = [clove, "run", *flags, "-p", "a b c a b c a b", "-n", "512", "--ignore-eos", *sampling.split()]
-    plain = call(*command, "--spec-type", "none").stdout
-    replies = {"ngram": call(*command), "model": call(*command, "--spec-type", "draft-simple", "-md", draft_model)}
+    plain = run(*command, "--spec-type", "none").stdout
+    replies = {"ngram": run(*command), "model": run(*command, "--spec-type", "draft-simple", "-md", draft_model)}
     counts = re.findall(r"of (\d+) drafted", "".join(done.stderr for done in replies.values()))
     return [kind for kind, done in replies.items() if done.stdout != plain], sum(map(int, counts))
 
@@ -56,7 +49,7 @@ def drafting_faults(clove: str, flags: list[str], sampling: str, draft_model: Pa
 def check(model: str, cache: str, clove: str, batches: list[int], more: list[str]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "model.gguf"
-        call(sys.executable, TOOLS / "synth_gguf.py", *model.split(), file, "--tiny")
+        run(sys.executable, TOOLS / "synth_gguf.py", *model.split(), file, "--tiny")
         flags = ["-m", str(file), "-ctk", cache, "-ctv", cache, *more]
         faults = [f"-ub {batch}" for batch in differing_batches(clove, flags, batches, Path(folder) / "logits.npy")]
         drafted = 0

@@ -45,13 +45,13 @@ void BatchTimes::note(size_t drafted, double seconds) {
   for (Seconds& time : std::span(times_).subspan(1)) time.fade();
   times_.at(drafted).note(seconds);
   // While drafts pay, no lone token is timed. It cannot take longer than this.
-  if (drafted > 0 && seconds < times_.front().value().value_or(0)) times_.front().note(seconds);
+  if (drafted > 0 && seconds < lone_token().value_or(0)) times_.front().note(seconds);
 }
 
 std::optional<BatchTimes::Table> BatchTimes::table() const {
   constexpr double kLeastShare = 0.02;  // of a lone token's time, that each further one costs
   constexpr double kAssumedShare = 0.1;
-  const std::optional<double> lone = times_.front().value();
+  const std::optional<double> lone = lone_token();
   if (!lone) return {};
   Table table = {*lone};
   size_t timed = 0;

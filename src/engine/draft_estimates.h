@@ -42,6 +42,7 @@ class BatchTimes {
   using Table = std::array<double, kLongestDraft + 1>;
 
   void note(size_t drafted, double seconds);
+  [[nodiscard]] std::optional<double> lone_token() const { return times_.front().value(); }
 
   // None until a lone token has been timed. Lengths that have not been are estimated from their neighbours.
   [[nodiscard]] std::optional<Table> table() const;

@@ -64,26 +64,27 @@ Speculator::Choice Speculator::choose(Tokens text, size_t most) {
 bool Speculator::expects_to_draft(Tokens text) { return choose(text, kLongestDraft).length > 0; }
 
 std::vector<Token> Speculator::draft(Tokens text, size_t most) {
-  last_ = choose(text, most);
-  if (last_.length == 0) return {};
+  const Choice choice = choose(text, most);
+  if (choice.length == 0) return {};
+  drafting_ = choice.source;
   Clock clock;
-  std::vector<Token> tokens = last_.source->guesser->draft(text, last_.length);
+  std::vector<Token> tokens = drafting_->guesser->draft(text, choice.length);
   drafting_seconds_ = clock.lap();
-  last_.source->token_seconds.note(drafting_seconds_ / static_cast<double>(last_.length));
+  drafting_->token_seconds.note(drafting_seconds_ / static_cast<double>(choice.length));
   return tokens;
 }
 
 void Speculator::note_batch(size_t drafted, size_t accepted, double seconds) {
   times_.note(drafted, seconds);
-  if (drafted > 0 && !last_.source->guesser->is_free()) {
+  if (drafted > 0 && !drafting_->guesser->is_free()) {
     for (uint32_t i = 0; i < std::min(drafted, accepted + 1); ++i)
-      last_.source->acceptance.note(last_.source->evidence + i, i < accepted);
+      drafting_->acceptance.note(drafting_->evidence + i, i < accepted);
   }
-  const std::optional<BatchTimes::Table> table = times_.table();
+  const std::optional<double> lone = times_.lone_token();
   totals_.drafted += drafted;
   totals_.accepted += accepted;
   totals_.seconds += seconds + std::exchange(drafting_seconds_, 0);
-  totals_.seconds_without += drafted > 0 && table ? table->front() * static_cast<double>(accepted + 1) : seconds;
+  totals_.seconds_without += drafted > 0 && lone ? *lone * static_cast<double>(accepted + 1) : seconds;
 }
 
 }  // namespace clove::engine

@@ -55,7 +55,7 @@ class Speculator final : public Drafter {
   BatchTimes times_;
   DraftTotals totals_;
   size_t followed_ = 0;
-  Choice last_;
+  Source* drafting_ = nullptr;  // of the last draft
   double drafting_seconds_ = 0;
 };
 

@@ -71,9 +71,9 @@ class Gpu final : public steps::Processor {
     if (given_up_.contains(wanted) || programs_.is_building()) return false;
     try {
       std::vector<Launch> launches = lower(wanted);
-      if (!programs_.missing(programs_of(launches)).empty()) {
+      if (const std::set<ProgramSpec> specs = programs_of(launches); !programs_.missing(specs).empty()) {
         if (!started_.insert(wanted).second) fail("its kernels did not build");
-        programs_.start_building(programs_of(launches));
+        programs_.start_building(specs);
         return false;
       }
       Plan made(std::move(launches), programs_, ignore_progress);
