@@ -28,6 +28,7 @@ Initializer describe(const steps::PackedLayout& layout) {
       .set("zero_point", coding.zero_point + raised_by)
       .set("signed_codes", signed_codes)
       .set("has_levels", coding.levels.has_value())
+      .set("tiny_floats", layout.format == gguf::Format::mxfp4)
       .set("levels", fmt::format("{{{}u, {}u, {}u, {}u}}", levels[0], levels[1], levels[2], levels[3]))
       .set("cells", layout.cells)
       .set("high_at", layout.high_at() / 16)

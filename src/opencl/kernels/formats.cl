@@ -15,6 +15,7 @@ typedef struct {
   int zero_point;
   bool signed_codes;
   bool has_levels;
+  bool tiny_floats;  // the levels are those of E2M1, doubled
   uint levels[4];
   uint cells;
   uint high_at;
@@ -138,11 +139,24 @@ INLINE uint plane_quad(const uint* words, uint bits, uint row, uint quad) {
   return words[row * bits + quad % bits] >> (quad / bits * bits) & ((1u << bits) - 1) * 0x01010101u;
 }
 
+// As look_up_nibbles() for tiny floats, whose levels are raised by `zero_point`. Sizes 0 to 4 are their codes, and 6, 8
+// and 12 lie 1, 2 and 5 above theirs.
+INLINE uint2 widen_tiny_floats(uint word, uint zero_point) {
+  const uint above = word & (word >> 2 & 0x11111111u) * 3;
+  const uint sizes = (word & 0x77777777u) + above + (above & above << 1);
+  const uint negative = (word >> 3 & 0x11111111u) * 15;
+  const uint flipped = sizes ^ negative;  // 15 - size, where it is negative
+  return ((uint2)(flipped, flipped >> 4) & 0x0F0F0F0Fu) + zero_point * 0x01010101u -
+         ((uint2)(negative, negative >> 4) & 0x0F0F0F0Fu);
+}
+
 INLINE void decode_row(Layout layout, const PackedCell* packed, uint row, uint* words) {
   const uint4 levels = (uint4)(layout.levels[0], layout.levels[1], layout.levels[2], layout.levels[3]);
   UNROLLED for (uint q = 0; q < 8; ++q) {
     if (layout.has_levels) {
-      const uint2 both = look_up_nibbles(packed->low[row * 4 + q % 4], levels);
+      const uint word = packed->low[row * 4 + q % 4];
+      const uint2 both = layout.tiny_floats && !HAS_PTX_EXTRAS ? widen_tiny_floats(word, layout.zero_point)
+                                                               : look_up_nibbles(word, levels);
       words[q] = q < 4 ? both.x : both.y;
     } else if (layout.quantized) {
       words[q] = plane_quad(packed->low, layout.low_words, row, q);

@@ -170,13 +170,18 @@ INLINE uint2 look_up_nibbles(uint word, uint4 table) {
                                     permute_bytes(table.z, table.w, places >> 16), sides >> 16);
   return (uint2)(permute_bytes(first, second, 0x6420), permute_bytes(first, second, 0x7531));
 #else
-  uint2 bytes = 0;
-  UNROLLED for (uint i = 0; i < 32; i += 8) {
-    const uint2 codes = (uint2)(word >> i, word >> (i + 4));
-    const int2 odd = (codes & 4u) != 0u;
-    const uint2 words = select(select(table.xx, table.yy, odd), select(table.zz, table.ww, odd), (codes & 8u) != 0u);
-    bytes |= (words >> (codes & 3u) * 8u & 0xFFu) << i;
+  // All eight nibbles choose at once, bit by bit, among the entries' low (x) and high (y) nibbles.
+  const uint words[4] = {table.x, table.y, table.z, table.w};
+  uint2 entries[16];
+  UNROLLED for (uint i = 0; i < 16; ++i) entries[i] =
+      ((uint2)(words[i / 4]) >> (uint2)(0, 4) + i % 4 * 8 & 15u) * 0x11111111u;
+  UNROLLED for (uint bit = 0; bit < 4; ++bit) {
+    const uint2 odd = (word >> bit & 0x11111111u) * 15;
+    UNROLLED for (uint i = 0; i < 8; ++i) {
+      if (i < 8u >> bit) entries[i] = bitselect(entries[2 * i], entries[2 * i + 1], odd);
+    }
   }
-  return bytes;
+  return bitselect((uint2)(entries[0].x, entries[0].x >> 4), (uint2)(entries[0].y << 4, entries[0].y),
+                   (uint2)0xF0F0F0F0u);
 #endif
 }
