@@ -1,1 +1,1 @@
-clove_layer(base USES fmt::fmt Threads::Threads)
+clove_layer(base USES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})

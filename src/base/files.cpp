@@ -147,6 +147,14 @@ void create_folder(const fs::path& path) {
   if (error) fail_to("create", path, error.value());
 }
 
+void create_private_folder(const fs::path& path) {
+  create_folder(path);
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) fail_to("read", path);
+  if (status.st_uid != ::geteuid()) fail("{} belongs to another user: give a --cache-dir of your own", path.string());
+  if ((status.st_mode & 077) != 0 && ::chmod(path.c_str(), 0700) != 0) fail_to("protect", path);
+}
+
 std::string read_file(const fs::path& path) {
   const Descriptor file(path, O_RDONLY);
   std::string content;

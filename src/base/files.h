@@ -101,6 +101,9 @@ bool is_present(const std::filesystem::path& path);
 // Creates a folder and those above it, unless they exist.
 void create_folder(const std::filesystem::path& path);
 
+// The same, and nobody else may read it or add to it. An Error if it belongs to someone else.
+void create_private_folder(const std::filesystem::path& path);
+
 // The bytes of a file or pipe.
 std::string read_file(const std::filesystem::path& path);
 

@@ -1,9 +1,8 @@
 #include "engine/loading.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
+#include "base/system.h"
 #include "cpu/processor.h"
 #include "engine/remembered_timings.h"
 #include "opencl/capacity.h"
@@ -20,7 +19,7 @@ constexpr uint32_t kCpuMicroBatch = 512;
 constexpr uint32_t kReplyRoom = 4096;  // tokens past the prompt that fitting leaves room for, unless -c says
 
 // From all of it, not what is free now, so that the placement does not vary from run to run.
-uint64_t usable_host_memory() { return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 5 * 4; }
+uint64_t usable_host_memory() { return physical_memory() / 5 * 4; }
 
 std::optional<opencl::DeviceProfile> find_gpu(const Settings& settings) {
   if (settings.device == "cpu") return {};

@@ -10,6 +10,6 @@ add_custom_command(
   DEPENDS ${kernels} ${embedder}
   COMMENT "Embedding the OpenCL kernels")
 
-clove_layer(opencl USES clove_steps PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+clove_layer(opencl USES clove_steps PkgConfig::XXHASH)
 target_sources(clove_opencl PRIVATE ${embedded})
 target_include_directories(clove_opencl SYSTEM PUBLIC ${OPENCL_HEADERS})

@@ -1,27 +1,19 @@
 #include "opencl/api.h"
 
-#include <dlfcn.h>
-
 #include "base/error.h"
+#include "base/system.h"
 
 namespace clove::opencl {
 namespace {
 
-void* open_library() {
-  for (const char* name : {"libOpenCL.so.1", "libOpenCL.so", "/vendor/lib64/libOpenCL.so", "libGLES_mali.so"}) {
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
-  }
-  fail("no OpenCL library was found: install ocl-icd-libopencl1 and your GPU's OpenCL driver");
-}
-
 template <typename Function>
-void look_up(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+void look_up(const SharedLibrary& library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(library.find(name));
   if (function == nullptr) fail("the OpenCL library lacks {}: install a driver for OpenCL 1.2 or later", name);
 }
 
 Api load() {
-  void* library = open_library();
+  const SharedLibrary library = SharedLibrary::opencl();
   Api loaded;
 #define CLOVE_LOOK_UP(name) look_up(library, #name, loaded.name);
   CLOVE_OPENCL_FUNCTIONS(CLOVE_LOOK_UP)
