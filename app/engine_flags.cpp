@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/printable.h"
+#include "opencl/knobs.h"
 #include "terminal.h"
 
 namespace clove::app {
@@ -24,6 +25,9 @@ void EngineFlags::declare(Flags& flags) {
   flags.choice("--features", features, {"native", "portable", "baseline"},
                "How much of the device the kernels may use");
   flags.add("--max-buffer", max_buffer, "Largest device buffer, such as 256M");
+  flags.add("--kernel-pack", kernel_pack, "A pack from `clove kernels build`, or a library (.so, .dll) of kernels");
+  flags.toggle("--no-compile", no_compile, "Fail where a kernel is neither in the pack nor cached");
+  flags.add("--tuning", tuning, "Changes to the device's tuning, such as images=1,matmul.group=128");
   flags.toggle("-v,--verbose", verbose, "Say more on standard error");
   for (const char* names : {"-tb,--threads-batch", "-b,--batch-size", "-np,--parallel"}) flags.ignore(names, 1, 1);
   flags.ignore("-fa,--flash-attn", 0, 1);
@@ -47,6 +51,11 @@ engine::Settings EngineFlags::settings() const {
   require_range("-c", context, 0, kLongestContext);
   require_range("-ub", micro_batch, 0, 32768);
   require_range("-t", threads, -1, 1024);
+  try {
+    opencl::with_changes({}, tuning);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
   engine::Settings settings = {
       .features = features == "native"     ? Features::native
                   : features == "portable" ? Features::portable
@@ -56,6 +65,9 @@ engine::Settings EngineFlags::settings() const {
       .capacity = {.context = static_cast<uint32_t>(context), .micro_batch = static_cast<uint32_t>(micro_batch)},
       .cache_formats = {parse_cache_type("-ctk", key_type), parse_cache_type("-ctv", value_type)},
       .cache_folder = model.cache_folder(),
+      .kernel_pack = kernel_pack,
+      .compiles = !no_compile,
+      .tuning = tuning,
       .log = terminal_log(verbose)};
   placement.apply(settings);
   return settings;

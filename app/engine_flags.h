@@ -23,11 +23,14 @@ struct EngineFlags {
   PlacementFlags placement;
   std::string features = "native";
   std::string max_buffer;
+  std::string kernel_pack;
+  std::string tuning;
   std::string key_type = "f16";
   std::string value_type = "f16";
   int threads = 0;
   int context = 0;
   int micro_batch = 0;
+  bool no_compile = false;
   bool verbose = false;
 };
 

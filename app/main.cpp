@@ -8,7 +8,7 @@
 int main(int argc, char** argv) {
   using namespace clove::app;
   try {
-    const std::array<NamedCommand, 7> commands = {{
+    const std::array<NamedCommand, 10> commands = {{
         {"run", "Complete a prompt", make_run_command()},
         {"bench", "Measure prompt and generation speed", make_bench_command()},
         {"perplexity", "Measure how well a model predicts a text", make_perplexity_command()},
@@ -16,6 +16,9 @@ int main(int argc, char** argv) {
         {"tokenize", "Print the tokens of a text", make_tokenize_command()},
         {"convert", "Turn a safetensors folder into a GGUF file", make_convert_command()},
         {"devices", "List the OpenCL devices", make_devices_command()},
+        {"check", "Compare a device's kernels with their references", make_check_command()},
+        {"tune", "Find and keep the sizes that suit a device", make_tune_command()},
+        {"kernels", "Build a pack of a model's kernels, or list one", make_kernels_command()},
     }};
     Command* command = parse_command_line(commands, {argv + 1, argv + argc});
     if (command == nullptr) return 0;

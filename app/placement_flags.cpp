@@ -79,7 +79,8 @@ void PlacementFlags::apply(engine::Settings& settings) const {
   require_range("--n-cpu-moe", cpu_expert_layers, 0, std::numeric_limits<int>::max());
   settings.device = device == "none" ? "cpu" : device;
   settings.device_memory = parse_size("--device-memory", device_memory);
-  settings.measures_routes = parse_route(route, settings.wishes) || (device == "auto" && route.empty());
+  if (parse_route(route, settings.wishes)) settings.measures_routes = engine::Measuring::always;
+  if (device == "auto" && route.empty()) settings.measures_routes = engine::Measuring::unless_obvious;
   settings.wishes.gpu_layers = parse_layers("-ngl", gpu_layers);
   if (cpu_experts || cpu_expert_layers > 0)
     settings.wishes.cpu_expert_layers = cpu_experts ? UINT32_MAX : cpu_expert_layers;

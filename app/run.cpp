@@ -88,7 +88,9 @@ class Run final : public Command {
     sampling.banned.assign(tokenizer.suppressed_tokens().begin(), tokenizer.suppressed_tokens().end());
     if (ignore_end_) std::ranges::copy(tokenizer.end_tokens(), std::back_inserter(sampling.banned));
     speculation_.open(engine_.model, tokenizer);
-    engine::Engine engine(file, settings, prompt.size(), ProgressBar("Loading"));
+    engine::Settings for_prompt = settings;
+    for_prompt.first_prompt = prompt.size();
+    engine::Engine engine(file, for_prompt, prompt.size(), ProgressBar("Loading"));
     engine::Sequence sequence(engine, sampling);
     sequence.prepare(prompt.size(), ProgressBar("Building kernels"));
     engine::Drafter* drafter = speculation_.load(engine, settings, sampling);

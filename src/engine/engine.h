@@ -14,6 +14,9 @@ namespace clove::engine {
 // An Error unless `tokens` tokens fit a context of `context`.
 void require_context(size_t tokens, uint32_t context);
 
+// The file's steps, with the settings' cache types. `file` must outlive them.
+steps::Model model_for(const gguf::File& file, const Settings& settings);
+
 class Engine {
  public:
   // `file` must outlive the engine. A job that needs `least_context` tokens and cannot have them is refused before

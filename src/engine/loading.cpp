@@ -21,29 +21,6 @@ constexpr uint32_t kReplyRoom = 4096;  // tokens past the prompt that fitting le
 // From all of it, not what is free now, so that the placement does not vary from run to run.
 uint64_t usable_host_memory() { return physical_memory() / 5 * 4; }
 
-std::optional<opencl::DeviceProfile> find_gpu(const Settings& settings) {
-  if (settings.device == "cpu") return {};
-  if (settings.device != "auto") return opencl::choose_device(settings.device);
-  try {
-    opencl::DeviceProfile best = opencl::choose_device("opencl");
-    if (best.is_gpu) return best;
-    settings.log(LogLevel::detail, "using the CPU, since no OpenCL device is a GPU");
-  } catch (const Error& error) {
-    settings.log(LogLevel::detail, fmt::format("using the CPU, since {}", error.what()));
-  }
-  return {};
-}
-
-// Small buffers keep batches, and so the working memory, in proportion to a small budget.
-opencl::DeviceProfile within_settings(opencl::DeviceProfile profile, const Settings& settings) {
-  profile = opencl::restrict_to(settings.features, profile);
-  profile.memory =
-      settings.device_memory != 0 ? std::min(profile.memory, settings.device_memory) : profile.memory / 16 * 15;
-  profile.largest_buffer = std::min(
-      {profile.largest_buffer, profile.memory / 16, settings.max_buffer != 0 ? settings.max_buffer : UINT64_MAX});
-  return profile;
-}
-
 // A context that was not asked for ends where the device's memory does, so that a long reply ends as it should.
 // That of `memory` is known to fit.
 uint32_t fitting_context(const steps::Model& model, const Placement& placed, placement::Memory memory,
@@ -62,12 +39,10 @@ uint32_t fitting_context(const steps::Model& model, const Placement& placed, pla
 
 class Loader {
  public:
-  explicit Loader(const Settings& settings) : settings_(settings), cpu_{.threads = settings.threads} {
-    if (const std::optional<opencl::DeviceProfile> found = find_gpu(settings)) {
-      gpu_ = {.profile = within_settings(*found, settings), .cache_folder = settings.cache_folder, .log = settings.log};
-    } else if (settings.wishes.needs_gpu()) {
+  Loader(const Settings& settings, std::optional<opencl::Options> gpu)
+      : settings_(settings), gpu_(std::move(gpu)), cpu_{.threads = settings.threads} {
+    if (!gpu_ && settings.wishes.needs_gpu())
       fail("--route asks for a GPU, and none is in use: change it, or name one with --device");
-    }
   }
 
   Loaded load(const steps::Model& model, uint32_t least_context, const Progress& progress) {
@@ -91,7 +66,10 @@ class Loader {
     }
     if (uses_gpu) capacity.context = fitting_context(model, placed, memory, capacity.context);
     capacity.micro_batch = std::min(capacity.micro_batch, capacity.context);
-    if (gpu_) gpu_->times_steps = settings_.times_steps;
+    if (gpu_) {
+      gpu_->times_steps = settings_.times_steps;
+      gpu_->first_prompt = settings_.first_prompt;
+    }
     cpu_.times_steps = settings_.times_steps;
     Loaded loaded = {open(model, placed, capacity, progress)};
     if (uses_gpu) {
@@ -119,9 +97,10 @@ class Loader {
   }
 
   [[nodiscard]] std::optional<placement::Timings> timings(const steps::Model& model) const {
-    if (!gpu_ || !settings_.measures_routes || !settings_.wishes.leaves_a_choice()) return {};
+    if (!gpu_ || settings_.measures_routes == Measuring::never || !settings_.wishes.leaves_a_choice()) return {};
     const opencl::DeviceProfile& profile = gpu_->profile;
-    const RememberedTimings remembered(settings_.cache_folder, model,
+    if (settings_.measures_routes == Measuring::unless_obvious && opencl::is_large_gpu(profile)) return {};
+    const RememberedTimings remembered(settings_.cache_folder, *gpu_->store, model,
                                        fmt::format("{}\n{}\n{}\n{}", profile.name, profile.driver,
                                                    static_cast<int>(settings_.features), cpu::describe(cpu_)));
     if (std::optional<placement::Timings> known = remembered.find()) return known;
@@ -162,7 +141,12 @@ class Loader {
 }  // namespace
 
 Loaded load(const steps::Model& model, const Settings& settings, uint32_t least_context, const Progress& progress) {
-  return Loader(settings).load(model, least_context, progress);
+  return load(model, settings, gpu_options(settings), least_context, progress);
+}
+
+Loaded load(const steps::Model& model, const Settings& settings, std::optional<opencl::Options> gpu,
+            uint32_t least_context, const Progress& progress) {
+  return Loader(settings, std::move(gpu)).load(model, least_context, progress);
 }
 
 }  // namespace clove::engine

@@ -1,7 +1,7 @@
 // From settings to a backend: finds the device, has the placement planned, and opens both sides.
 #pragma once
 
-#include "engine/settings.h"
+#include "engine/gpu_options.h"
 
 namespace clove::engine {
 
@@ -12,5 +12,9 @@ struct Loaded {
 
 // `model` must outlive it. It is refused before any weights load if it cannot have `least_context` tokens.
 Loaded load(const steps::Model& model, const Settings& settings, uint32_t least_context, const Progress& progress);
+
+// The same with options that gpu_options() gave.
+Loaded load(const steps::Model& model, const Settings& settings, std::optional<opencl::Options> gpu,
+            uint32_t least_context, const Progress& progress);
 
 }  // namespace clove::engine

@@ -1,7 +1,5 @@
 #include "engine/remembered_timings.h"
 
-#include <xxhash.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -23,9 +21,9 @@ constexpr int kVersion = 1;
 
 }  // namespace
 
-RememberedTimings::RememberedTimings(const std::filesystem::path& cache_folder, const steps::Model& model,
-                                     std::string devices) {
-  if (cache_folder.empty()) return;
+RememberedTimings::RememberedTimings(const std::filesystem::path& cache_folder, opencl::KernelStore& store,
+                                     const steps::Model& model, std::string devices)
+    : store_(store) {
   for (const steps::Step& step : model.steps) {
     for (const steps::Matrix* matrix : step.matrices())
       devices += fmt::format(" {} {} {} {}", gguf::info(matrix->format).name, matrix->experts, matrix->rows,
@@ -33,22 +31,32 @@ RememberedTimings::RememberedTimings(const std::filesystem::path& cache_folder, 
     if (const auto* attention = std::get_if<steps::Attention>(&step.operation))
       devices += fmt::format(" {} {}", attention->head_size, steps::position_bytes(*attention));
   }
-  path_ = cache_folder / "routes" / fmt::format("{:016x}.json", XXH3_64bits(devices.data(), devices.size()));
+  key_ = opencl::digest(devices);
+  if (!cache_folder.empty()) path_ = cache_folder / "routes" / (key_ + ".json");
+}
+
+void RememberedTimings::record(const std::string& text) const {
+  store_.record({.kind = opencl::kRoutes, .key = key_, .about = "timings of the GPU and the CPU", .content = text});
 }
 
 std::optional<placement::Timings> RememberedTimings::find() const {
   try {
-    const auto stored = nlohmann::json::parse(read_file(path_));
-    if (stored.at("version") == kVersion) return stored.at("seconds").get<placement::Timings>();
+    const std::optional<opencl::Entry> packed = store_.supplied(opencl::kRoutes, key_).entry;
+    const std::string text = packed ? packed->content : read_file(path_);
+    const auto stored = nlohmann::json::parse(text);
+    if (stored.at("version") != kVersion) return {};
+    record(text);
+    return stored.at("seconds").get<placement::Timings>();
   } catch (const std::exception&) {  // they are then measured again
   }
   return {};
 }
 
 void RememberedTimings::store(const placement::Timings& timings, const Log& log) const {
+  const std::string text = nlohmann::json{{"version", kVersion}, {"seconds", timings}}.dump(1);
+  record(text);
   if (path_.empty()) return;
   try {
-    const std::string text = nlohmann::json{{"version", kVersion}, {"seconds", timings}}.dump(1);
     create_folder(path_.parent_path());
     AtomicFile file(path_);
     file.write(text.data(), text.size());

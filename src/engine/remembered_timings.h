@@ -5,14 +5,16 @@
 #include <optional>
 
 #include "base/callbacks.h"
+#include "opencl/kernel_store.h"
 #include "placement/timings.h"
 
 namespace clove::engine {
 
 class RememberedTimings {
  public:
-  // With an empty folder nothing is kept. `devices` names all else that the timings depend on.
-  RememberedTimings(const std::filesystem::path& cache_folder, const steps::Model& model, std::string devices);
+  // With an empty folder nothing is kept but in a pack. `devices` names all else that the timings depend on.
+  RememberedTimings(const std::filesystem::path& cache_folder, opencl::KernelStore& store, const steps::Model& model,
+                    std::string devices);
 
   // None if the file is missing, damaged or of another version.
   [[nodiscard]] std::optional<placement::Timings> find() const;
@@ -21,6 +23,10 @@ class RememberedTimings {
   void store(const placement::Timings& timings, const Log& log) const;
 
  private:
+  void record(const std::string& text) const;
+
+  opencl::KernelStore& store_;
+  std::string key_;
   std::filesystem::path path_;
 };
 

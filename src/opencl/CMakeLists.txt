@@ -11,5 +11,6 @@ add_custom_command(
   COMMENT "Embedding the OpenCL kernels")
 
 clove_layer(opencl USES clove_steps PkgConfig::XXHASH)
+target_include_directories(clove_opencl PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_sources(clove_opencl PRIVATE ${embedded})
 target_include_directories(clove_opencl SYSTEM PUBLIC ${OPENCL_HEADERS})

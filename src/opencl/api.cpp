@@ -18,6 +18,8 @@ Api load() {
 #define CLOVE_LOOK_UP(name) look_up(library, #name, loaded.name);
   CLOVE_OPENCL_FUNCTIONS(CLOVE_LOOK_UP)
 #undef CLOVE_LOOK_UP
+  loaded.create_buffer_with_properties =
+      reinterpret_cast<decltype(Api::create_buffer_with_properties)>(library.find("clCreateBufferWithProperties"));
   return loaded;
 }
 

@@ -12,8 +12,9 @@
 // clang-format off
 #define CLOVE_OPENCL_FUNCTIONS(X) \
   X(clGetPlatformIDs) X(clGetPlatformInfo) X(clGetDeviceIDs) X(clGetDeviceInfo) \
+  X(clGetExtensionFunctionAddressForPlatform) \
   X(clCreateContext) X(clReleaseContext) X(clCreateCommandQueue) X(clReleaseCommandQueue) X(clFlush) X(clFinish) \
-  X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) \
+  X(clCreateBuffer) X(clCreateImage) X(clReleaseMemObject) X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clEnqueueCopyBuffer) \
   X(clEnqueueFillBuffer) X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) \
   X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram) X(clGetProgramInfo) \
   X(clGetProgramBuildInfo) X(clReleaseProgram) \
@@ -27,6 +28,10 @@ struct Api {
 #define CLOVE_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   CLOVE_OPENCL_FUNCTIONS(CLOVE_DECLARE)
 #undef CLOVE_DECLARE
+
+  // Of OpenCL 3.0, so it may be null.
+  cl_mem(CL_API_CALL* create_buffer_with_properties)(cl_context, const cl_ulong*, cl_mem_flags, size_t, void*,
+                                                     cl_int*) = nullptr;
 };
 
 // An Error if the library is not installed. Tests replace entries, to watch calls or to inject faults.

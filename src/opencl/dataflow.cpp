@@ -18,10 +18,16 @@ bool have_same_gains(const Projection& a, const Projection& b) {
 
 }  // namespace
 
+EncodedLayout::EncodedLayout(const Encoding& encoding, uint32_t blocks)
+    : codes_at(round_up(encoding.codes ? blocks : divide_up(blocks, 4), 8)),
+      bfloats_at(codes_at + (encoding.codes ? 2 * round_up(blocks, 8) : 0)),
+      floats_at(bfloats_at + (encoding.bfloats ? 4 * round_up(blocks, 8) : 0)),
+      size(floats_at + (encoding.floats ? 8 * round_up(blocks, 8) : 0)),
+      woven_codes_at(encoding.woven * size),
+      woven_scales_at(woven_codes_at + 2 * encoding.woven * blocks) {}
+
 size_t Encoding::bytes(uint32_t blocks) const {
-  const size_t padded = round_up(blocks, 8);
-  return round_up(padded * (codes ? 16 : 4), 128) +
-         padded * ((codes ? 32 : 0) + (bfloats ? 64 : 0) + (floats ? 128 : 0) + (woven != 0 ? 36 : 0));
+  return size_t{16} * EncodedLayout(*this, blocks).size + (woven != 0 ? 36 * round_up(blocks, 8) : 0);
 }
 
 Needs needs_of(const steps::Model& model, steps::Value value, size_t first, size_t end) {

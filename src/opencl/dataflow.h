@@ -14,8 +14,25 @@ struct Encoding {
   bool floats = false;
   uint32_t woven = 0;
 
+  [[nodiscard]] bool any() const { return codes || bfloats || floats || woven != 0; }
+
   // Of one column.
   [[nodiscard]] size_t bytes(uint32_t blocks) const;
+};
+
+// Where the forms lie, in vectors of 16 bytes.
+struct EncodedLayout {
+  EncodedLayout(const Encoding& encoding, uint32_t blocks);
+
+  // From the start of a column.
+  uint32_t codes_at;
+  uint32_t bfloats_at;
+  uint32_t floats_at;
+  uint32_t size;
+
+  // From the start of the first column.
+  uint32_t woven_codes_at;
+  uint32_t woven_scales_at;
 };
 
 struct Needs {

@@ -1,10 +1,16 @@
 #include "opencl/device.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/numbers.h"
 
 namespace clove::opencl {
 namespace {
+
+// CL_CONTEXT_PERF_HINT_QCOM as CL_PERF_HINT_HIGH_QCOM, and CL_LARGE_BUFFER_QCOM.
+constexpr std::array<cl_context_properties, 3> kHighPerformance = {0x40C2, 0x40C3, 0};
+constexpr std::array<cl_ulong, 3> kLargeBuffer = {0x41A6, 1, 0};
 
 uint64_t mebibytes(uint64_t bytes) { return divide_up(bytes, 1 << 20); }
 
@@ -12,7 +18,8 @@ uint64_t mebibytes(uint64_t bytes) { return divide_up(bytes, 1 << 20); }
 
 Device::Device(DeviceProfile profile, bool times_launches)
     : profile_(std::move(profile)),
-      context_(create("open", api().clCreateContext, nullptr, 1, &profile_.id, nullptr, nullptr)),
+      context_(create("open", api().clCreateContext, profile_.performance_hint ? kHighPerformance.data() : nullptr, 1,
+                      &profile_.id, nullptr, nullptr)),
       queue_(create("open a queue", api().clCreateCommandQueue, context(), profile_.id,
                     times_launches ? CL_QUEUE_PROFILING_ENABLE : 0)) {}
 
@@ -39,8 +46,23 @@ Owned<cl_mem> Buffer::make(size_t size, cl_mem_flags flags) const {
          purpose_, device_.profile().largest_buffer);
   }
   device_.require_memory(size, purpose_);
-  return create(fmt::format("hold {}", purpose_), api().clCreateBuffer, device_.context(), CL_MEM_READ_WRITE | flags,
-                size, nullptr);
+  const std::string action = fmt::format("hold {}", purpose_);
+  flags |= CL_MEM_READ_WRITE;
+  if (size > device_.profile().ordinary_buffer)
+    return create(action, api().create_buffer_with_properties, device_.context(), kLargeBuffer.data(), flags, size,
+                  nullptr);
+  return create(action, api().clCreateBuffer, device_.context(), flags, size, nullptr);
+}
+
+cl_mem Buffer::image() const {
+  if (!image_) {
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT32};
+    cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = size_ / 16};
+    shape.buffer = handle();
+    image_ =
+        create("make an image", api().clCreateImage, device_.context(), CL_MEM_READ_ONLY, &format, &shape, nullptr);
+  }
+  return image_.get();
 }
 
 void Buffer::adopt(Owned<cl_mem> memory, size_t size) {

@@ -53,6 +53,9 @@ class Buffer {
 
   [[nodiscard]] cl_mem handle() const { return memory_.get(); }
 
+  // The same memory as an image of 16-byte texels. The buffer must not grow after this.
+  [[nodiscard]] cl_mem image() const;
+
   // Grows to `size` bytes if it is smaller. Its contents stay, and the new bytes are zero.
   void reserve(size_t size);
 
@@ -86,6 +89,7 @@ class Buffer {
   Device& device_;
   std::string_view purpose_;
   Owned<cl_mem> memory_;
+  mutable Owned<cl_mem> image_;
   size_t size_ = 0;
   void* shared_ = nullptr;
 };

@@ -31,6 +31,10 @@ uint32_t pages_within(uint64_t bytes, const steps::Model& model, Pool pool) {
   return static_cast<uint32_t>(std::bit_floor(std::max<uint64_t>(bytes / largest, 1)));
 }
 
+uint32_t pages_for(const steps::Model& model, const steps::Capacity& capacity, Pool pool) {
+  return steps::most_sequence_pages(pool, model.widest_window(), capacity) * capacity.sequences;
+}
+
 }  // namespace
 
 uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer) {
@@ -44,14 +48,14 @@ uint32_t KvCache::longest_context(const steps::Model& model, const steps::Capaci
 }
 
 PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
-                   const steps::Capacity& capacity, Pool pool)
+                   const steps::Capacity& capacity, const steps::Capacity& laid_out, Pool pool)
     : device_(device),
       table_(arena.add()),
       sequence_pages_(divide_up(capacity.context, kPagePositions)),
-      most_pages_(steps::most_sequence_pages(pool, model.widest_window(), capacity) * capacity.sequences),
+      most_pages_(pages_for(model, capacity, pool)),
       buffer_pages_(
           std::max(pages_within(std::min(kPreferredBufferBytes, device.profile().largest_buffer), model, pool),
-                   std::bit_ceil(divide_up(most_pages_, kCacheBuffers)))) {
+                   std::bit_ceil(divide_up(pages_for(model, laid_out, pool), kCacheBuffers)))) {
   for (size_t step = 0; step < model.steps.size(); ++step) {
     const size_t bytes = page_bytes(model.steps[step], pool);
     if (bytes == 0 || !runs[step]) continue;
@@ -59,7 +63,7 @@ PagePool::PagePool(Device& device, Arena& arena, const steps::Model& model, cons
     if (layer.page_bytes != 0) continue;
     layer.page_bytes = bytes;
     page_bytes_ += bytes;
-    for (uint32_t page = 0; page < most_pages_; page += buffer_pages_)
+    for (uint32_t page = 0; page < pages_for(model, laid_out, pool); page += buffer_pages_)
       layer.buffers.emplace_back(device, "the KV cache");
   }
   if (!layers_.empty()) table_.reserve(size_t{sequence_pages_} * capacity.sequences * sizeof(uint32_t));

@@ -19,7 +19,7 @@ inline constexpr uint32_t kCacheBuffers = 16;
 class PagePool {
  public:
   PagePool(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
-           const steps::Capacity& capacity, steps::Pool pool);
+           const steps::Capacity& capacity, const steps::Capacity& laid_out, steps::Pool pool);
 
   void map_page(uint32_t sequence, uint32_t index, uint32_t page);
 
@@ -56,11 +56,12 @@ class KvCache {
   // The longest context, up to the one asked for, that buffers of this size can hold for all sequences.
   static uint32_t longest_context(const steps::Model& model, const steps::Capacity& asked, uint64_t largest_buffer);
 
-  // It holds the caches that the steps marked in `runs` use.
+  // It holds the caches that the steps marked in `runs` use. Its kernels are those of a cache of the capacity
+  // `laid_out`, which is no smaller.
   KvCache(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
-          const steps::Capacity& capacity)
-      : whole_(device, arena, model, runs, capacity, steps::Pool::whole),
-        windowed_(device, arena, model, runs, capacity, steps::Pool::windowed) {}
+          const steps::Capacity& capacity, const steps::Capacity& laid_out)
+      : whole_(device, arena, model, runs, capacity, laid_out, steps::Pool::whole),
+        windowed_(device, arena, model, runs, capacity, laid_out, steps::Pool::windowed) {}
 
   PagePool& pool(steps::Pool pool) { return pool == steps::Pool::whole ? whole_ : windowed_; }
   [[nodiscard]] const PagePool& pool_of(const steps::Attention& step) const {

@@ -76,9 +76,9 @@ Launch Lowering::attention_launch(size_t index, const Attention& step, ProgramSp
 }
 
 void Lowering::add(size_t index, const Attention& step) {
-  if (smallest_group(step) > on_.tuning.largest_group) {
+  if (smallest_group(step) > tuning().largest_group) {
     throw steps::Unbuildable(index, fmt::format("heads of size {} need work-groups of {}, which {} cannot run",
-                                                step.head_size, smallest_group(step), on_.device.profile().name));
+                                                step.head_size, smallest_group(step), profile().name));
   }
   if (role_ == steps::Role::decode) {
     // A lone column is stored by its own attention launch. Several must see each other's keys first.
@@ -86,18 +86,23 @@ void Lowering::add(size_t index, const Attention& step) {
     return add_decode_attention(index, step);
   }
   add_store(index, step);
-  Launch launch = on_.device.profile().capabilities.matrix_units ? attention_by_teams(index, step)
-                                                                 : attention_in_floats(index, step);
+  Launch launch =
+      profile().capabilities.matrix_units ? attention_by_teams(index, step) : attention_in_floats(index, step);
   launch.arguments.emplace_back(&on_.workspace.queries);
   launch.work = work_of(step, role_);
   push_with_output(index, std::move(launch), heads_are_whole_blocks(step));
 }
 
+void Lowering::add_store_alone(size_t index) {
+  step_ = index;
+  add_store(index, std::get<Attention>(on_.model.steps[index].operation));
+}
+
 // In a prompt it also prepares the queries.
 void Lowering::add_store(size_t index, const Attention& step) {
   const uint32_t query_heads = role_ == steps::Role::prefill ? step.heads : 0;
-  on_.workspace.queries.reserve(size_t{columns_} * query_heads * column_bytes(step.head_size));
-  ProgramSpec program("store_cache", std::max(on_.tuning.plain_group, smallest_group(step)));
+  on_.workspace.queries.reserve(size_t{room_} * query_heads * column_bytes(step.head_size));
+  ProgramSpec program("store_cache", std::max(tuning().plain_group, smallest_group(step)));
   Launch store = attention_launch(index, step, program.define("FIRST_HEAD", step.heads - query_heads));
   store.name = "cache";
   store.arguments.emplace_back(&on_.workspace.queries);
@@ -111,7 +116,7 @@ void Lowering::add_store(size_t index, const Attention& step) {
 // reads, and so do the columns of a draft.
 void Lowering::add_decode_attention(size_t index, const Attention& step) {
   enum class Depth { unsplit, split, split_draft };
-  const DecodeShape shape = decode_shape(step, columns_, on_.device.profile(), on_.tuning);
+  const DecodeShape shape = decode_shape(step, columns_, profile(), tuning());
   const auto depth_of = [shape](const BatchShape& batch) {
     if (shape.splits(batch.deepest) == 1) return Depth::unsplit;
     return shape.columns > 1 && batch.consecutive && shape.splits(batch.deepest + 1 - batch.columns) > 1
@@ -147,7 +152,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
   if (shape.columns > 1) add_launch(Depth::split_draft, shape.heads, shape.columns);
 
   on_.workspace.split_states.reserve(shape.state_bytes * columns_ * shape.most_splits);
-  const uint32_t group = std::clamp(2 * std::bit_ceil(shape.most_splits), kSmallestGroup, on_.tuning.plain_group);
+  const uint32_t group = std::clamp(2 * std::bit_ceil(shape.most_splits), kSmallestGroup, tuning().plain_group);
   Launch merge = attention_launch(index, step, splitting_program("merge_splits", group, shape));
   merge.name += " merge";
   merge.arguments = {Words{&on_.workspace.columns, &on_.weights.of(index).bias}, &on_.workspace.split_states};
@@ -159,7 +164,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
 
 Launch Lowering::attention_in_floats(size_t index, const Attention& step) const {
   constexpr uint32_t kQueryFloats = 4096;  // that a group keeps in local memory
-  const uint32_t queries = std::min({kQueryFloats / padded_size(step), 32U, on_.tuning.largest_group / 2});
+  const uint32_t queries = std::min({kQueryFloats / padded_size(step), 32U, tuning().largest_group / 2});
   const uint32_t blocks = blocks_of(step.head_size);
   const uint32_t group_blocks = std::min(blocks, 4U);
   ProgramSpec program("attend_prefill", 2 * queries);
@@ -171,7 +176,7 @@ Launch Lowering::attention_in_floats(size_t index, const Attention& step) const 
 }
 
 Launch Lowering::attention_by_teams(size_t index, const Attention& step) const {
-  const TeamShape shape = team_shape(step, on_.tuning);
+  const TeamShape shape = team_shape(step, tuning());
   ProgramSpec program("attend_on_matrix_units", shape.group);
   define_parts(program, shape.parts, 2);
   program.define("MATRIX_UNITS", true);

@@ -34,7 +34,7 @@ void Lowering::add_routing(size_t index, const Projection& step) {
   const ValueSpace& scores = scores_of(step);
   scores.pair_count.reserve(sizeof(uint32_t));
   const auto program = [&](const char* kernel) {
-    ProgramSpec spec(kernel, on_.tuning.plain_group);
+    ProgramSpec spec(kernel, tuning().plain_group);
     const Initializer routing = define_routing(spec, step);
     return spec.define("ROUTING", routing);
   };
@@ -47,8 +47,8 @@ void Lowering::add_routing(size_t index, const Projection& step) {
   if (role_ == steps::Role::decode) return;
 
   const uint32_t run_pairs = shape_of(step, 1).group_columns;
-  scores.order.reserve(size_t{columns_} * step.routing->used * sizeof(uint32_t));
-  scores.runs.reserve(size_t{most_runs(step, columns_, run_pairs)} * 3 * sizeof(uint32_t));
+  scores.order.reserve(size_t{room_} * step.routing->used * sizeof(uint32_t));
+  scores.runs.reserve(size_t{most_runs(step, room_, run_pairs)} * 3 * sizeof(uint32_t));
   push({"sort",
         program("sort_pairs").define("RUN_PAIRS", run_pairs),
         {Words{&scores.choices, &scores.order, &scores.runs, &scores.pair_count}},
@@ -58,7 +58,7 @@ void Lowering::add_routing(size_t index, const Projection& step) {
 }
 
 void Lowering::add_sum_of_experts(size_t index, const Projection& step) {
-  ProgramSpec program("sum_experts", on_.tuning.plain_group);
+  ProgramSpec program("sum_experts", tuning().plain_group);
   program.define("USED", step.routing->used).define("ADDS_TO_OUTPUT", step.adds_to_output);
   push_with_output(index, {"sum of experts",
                            program,

@@ -34,12 +34,12 @@ const ValueSpace& Lowering::scores_of(const Projection& step) const {
 }
 
 void Lowering::add(size_t index, const Projection& step) {
-  if (!encodings_.contains(index)) add_encode(index, step.input);
-  if (step.routing)
-    on_.workspace.values[step.routing->scores].choices.reserve(size_t{columns_} * step.routing->used * 8);
-  if (columns_ > 1 && step.fans(Fan::out)) add_routing(index, step);
+  if (!input_) add_encode(index, step.input);
+  if (step.routing) on_.workspace.values[step.routing->scores].choices.reserve(size_t{room_} * step.routing->used * 8);
+  if ((columns_ > 1 || is_supplied(index)) && step.fans(Fan::out)) add_routing(index, step);
+  if (is_supplied(index)) return add_supplied(index, step);
   for (const Piece& piece : *on_.weights.of(index).pieces) {
-    if (takes_matvec(step, role_, columns_, on_.tuning)) {
+    if (takes_matvec(step, role_, columns_, tuning())) {
       add_matvec(index, step, piece);
     } else if (step.pairs_parts()) {
       add_matmul(index, step, piece, piece.segments);
@@ -66,37 +66,49 @@ Launch Lowering::projection_launch(size_t index, const Projection& step, const P
     first_tiles.at(i) = segments[i].first_tile - first_tile;
     constants.set(kSegmentFields.at(i), layout_of(segments[i]));
   }
-  if (!takes_matvec(step, role_, columns_, on_.tuning) && !step.pairs_parts())
+  if (!takes_matvec(step, role_, columns_, tuning()) && !step.pairs_parts())
     constants.set("second", layout_of(segments.front()));
   if (step.second) {
     offsets.back() = &on_.workspace.values[step.second->value].plain;
     first_tiles.front() = step.second->first / 4;
     first_tiles.back() = 8 * blocks_of(on_.model.widths[step.second->value]);
   }
-  const Region& bias = on_.weights.of(index).bias;
-  constants.set("input_length", on_.model.widths[step.input])
+  define_projection(index, step, constants, step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)),
+                    program);
+  return {on_.model.steps[index].name,
+          std::move(program),
+          {&piece.buffer, offsets, first_tiles,
+           Words{first_tile, tiles, &on_.weights.of(index).bias, &on_.workspace.values[step.input].encoded}},
+          {},
+          work_of(step, segments)};
+}
+
+void Lowering::define_projection(size_t index, const Projection& step, Initializer layouts, bool adds_to_output,
+                                 ProgramSpec& program) const {
+  layouts.set("input_length", on_.model.widths[step.input])
       .set("encoding", describe(encodings_.at(index)))
       .set("routing", define_routing(program, step))
       .set("normed", step.norm.has_value())
       .set("epsilon", step.norm ? step.norm->epsilon : 0.0F)
-      .set("biased", !bias.empty())
+      .set("biased", !on_.weights.of(index).bias.empty())
       .set("gated", step.pairs_parts())
       .set("combine", static_cast<int>(step.combine))
       .set("soft_cap", step.soft_cap)
-      .set("adds_to_output", step.adds_to_output && !(role_ == Role::prefill && step.fans(Fan::in)));
+      .set("adds_to_output", adds_to_output);
   define_combines(program);
-  return {
-      on_.model.steps[index].name,
-      program.define("PROJECTION", constants),
-      {&piece.buffer, offsets, first_tiles, Words{first_tile, tiles, &bias, &on_.workspace.values[step.input].encoded}},
-      {},
-      work_of(step, segments)};
+  program.define("PROJECTION", layouts);
+}
+
+void Lowering::attach_image(const Piece& piece) {
+  if (tuning().images == 0 || piece.bytes / 16 > profile().image_texels) return;
+  launches_.back().program.define("READS_IMAGE", true);
+  launches_.back().arguments.emplace_back(ImageOver{&piece.buffer});
 }
 
 void Lowering::add_matvec(size_t index, const Projection& step, const Piece& piece) {
   const bool whole_tiles = step.routing || !needs_of(on_.model, step.output, index + 1, SIZE_MAX).encoded_for.empty();
-  const MatvecShape shape = matvec_shape(step, blocks_of(on_.model.widths[step.output]), whole_tiles, columns_,
-                                         on_.device.profile(), on_.tuning);
+  const MatvecShape shape =
+      matvec_shape(step, blocks_of(on_.model.widths[step.output]), whole_tiles, columns_, profile(), tuning());
   ProgramSpec program("matvec", shape.group);
   define_matvec(program, shape);
   define_formats(program, shape.columns == columns_);
@@ -109,15 +121,16 @@ void Lowering::add_matvec(size_t index, const Projection& step, const Piece& pie
     return Grid{size_t{divide_up(batch.columns, columns)} * shares, tiles, 1};
   };
   push_with_output(index, std::move(launch));
+  attach_image(piece);
 }
 
 MatmulShape Lowering::shape_of(const Projection& step, uint32_t tiles) const {
-  return matmul_shape(step, tiles, columns_, on_.device.profile(), on_.tuning);
+  return matmul_shape(step, tiles, columns_, profile(), tuning());
 }
 
 void Lowering::add_matmul(size_t index, const Projection& step, const Piece& piece, std::span<const Segment> segments) {
   const MatmulShape shape = shape_of(step, segments.front().tiles);
-  const bool on_matrix_units = on_.device.profile().capabilities.matrix_units;
+  const bool on_matrix_units = profile().capabilities.matrix_units;
   ProgramSpec program("matmul", shape.group);
   program.registers = shape.registers;
   define_formats(program, false);
@@ -133,13 +146,16 @@ void Lowering::add_matmul(size_t index, const Projection& step, const Piece& pie
                  groups = divide_up(segments.front().tiles, shape.group_tiles)](const BatchShape& batch) {
     return Grid{step.routing ? most_runs(step, batch.columns, width) : divide_up(batch.columns, width), groups, 1};
   };
-  if (!step.fans(Fan::in)) return push_with_output(index, std::move(launch));
-
-  const uint32_t width = on_.model.widths[step.output];
-  on_.workspace.pair_values.reserve(size_t{columns_} * step.routing->used * column_bytes(width));
-  launch.program.define("NEEDS", Initializer().set("values", true));
-  launch.arguments.emplace_back(Words{&on_.workspace.pair_values, 0U, 0U, blocks_of(width)});
-  push(std::move(launch));
+  if (step.fans(Fan::in)) {
+    const uint32_t width = on_.model.widths[step.output];
+    on_.workspace.pair_values.reserve(size_t{room_} * step.routing->used * column_bytes(width));
+    launch.program.define("NEEDS", Initializer().set("values", true));
+    launch.arguments.emplace_back(Words{&on_.workspace.pair_values, 0U, 0U, blocks_of(width)});
+    push(std::move(launch));
+  } else {
+    push_with_output(index, std::move(launch));
+  }
+  attach_image(piece);
 }
 
 }  // namespace clove::opencl

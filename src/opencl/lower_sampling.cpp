@@ -52,14 +52,15 @@ void write_sampling(const Workspace& workspace, uint32_t sequence, const steps::
 
 void Lowering::add_sampling() {
   step_ = on_.model.steps.size();
+  input_.reset();
   Workspace& space = on_.workspace;
   const uint32_t vocabulary = on_.model.vocabulary();
   const uint32_t spans = divide_up(vocabulary, kSpan);
-  const uint32_t group = on_.tuning.plain_group;
-  space.span_tops.reserve(size_t{columns_} * spans * 8);
-  space.span_masses.reserve(size_t{columns_} * spans * 4);
-  space.span_list.reserve(size_t{columns_} * spans * 4);
-  space.candidates.reserve(size_t{columns_} * vocabulary * 8);
+  const uint32_t group = tuning().plain_group;
+  space.span_tops.reserve(size_t{room_} * spans * 8);
+  space.span_masses.reserve(size_t{room_} * spans * 4);
+  space.span_list.reserve(size_t{room_} * spans * 4);
+  space.candidates.reserve(size_t{room_} * vocabulary * 8);
 
   const auto launch = [&](const char* kernel, std::initializer_list<Argument> own) {
     Launch made = {kernel,

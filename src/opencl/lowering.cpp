@@ -57,16 +57,26 @@ Initializer describe(const Encoding& encoding) {
 }
 
 void Lowering::add_steps(size_t first, size_t end) {
-  end_ = end;
   for (size_t index = first; index < end; ++index) {
-    step_ = index;
-    std::visit([&](const auto& operation) { add(index, operation); }, on_.model.steps[index].operation);
+    const auto handed = encodings_.find(index);
+    add_alone(index, end, handed == encodings_.end() ? std::nullopt : std::optional(handed->second));
   }
+}
+
+void Lowering::add_alone(size_t index, size_t end, const std::optional<Encoding>& input) {
+  step_ = index;
+  end_ = end;
+  input_ = input;
+  if (input) encodings_[index] = *input;
+  std::visit([&](const auto& operation) { add(index, operation); }, on_.model.steps[index].operation);
 }
 
 void Lowering::push(Launch launch) {
   launch.arguments.insert(launch.arguments.begin(), &on_.workspace.arena.buffer());
+  launch.program.capabilities = profile().capabilities;
+  launch.program.registers = std::min(launch.program.registers, profile().registers);
   launch.step = step_;
+  launch.input = input_;
   launches_.push_back(std::move(launch));
 }
 
@@ -74,12 +84,17 @@ Encoding Lowering::encoding_for(const std::vector<size_t>& readers) const {
   Encoding encoding;
   for (const size_t reader : readers) {
     const auto& step = std::get<steps::Projection>(on_.model.steps[reader].operation);
-    const bool matvec = takes_matvec(step, role_, columns_, on_.tuning);
-    if (matvec && matvec_on_matrix_units(step, columns_, on_.tuning)) {
+    if (is_supplied(reader)) {
+      encoding.codes = true;
+      continue;
+    }
+    const Variant& own = variants_.of(reader, role_);
+    const bool matvec = takes_matvec(step, role_, columns_, own.tuning);
+    if (matvec && matvec_on_matrix_units(step, columns_, own.tuning)) {
       encoding.woven = columns_;
       continue;
     }
-    bool& for_quantized = !matvec && on_.device.profile().capabilities.matrix_units ? encoding.bfloats : encoding.codes;
+    bool& for_quantized = !matvec && own.profile.capabilities.matrix_units ? encoding.bfloats : encoding.codes;
     for (const steps::Linear& part : step.parts)
       (gguf::is_quantized(part.weights.format) ? for_quantized : encoding.floats) = true;
   }
@@ -92,10 +107,14 @@ void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& ne
   Region& encoded = on_.workspace.values[value].encoded;
   const Encoding encoding = encoding_for(needs.encoded_for);
   const Region* gains = nullptr;
-  if (needs.values) values.reserve(columns_ * column_bytes(width));
+  output_ = {needs.values, encoding};
+  if (needs.values) values.reserve(room_ * column_bytes(width));
   for (const size_t reader : needs.encoded_for) {
-    if (std::get<steps::Projection>(on_.model.steps[reader].operation).norm) gains = &on_.weights.of(reader).gains;
-    encoded.reserve(columns_ * encoding.bytes(blocks_of(width)));
+    if (const auto& norm = std::get<steps::Projection>(on_.model.steps[reader].operation).norm) {
+      gains = &on_.weights.of(reader).gains;
+      output_.gains = norm->gains;
+    }
+    encoded.reserve(room_ * encoding.bytes(blocks_of(width)));
     encodings_[reader] = encoding;
   }
   launch.program.define(
@@ -117,14 +136,14 @@ std::function<Grid(const BatchShape&)> quad_grid(uint32_t width, uint32_t group)
 }
 
 void Lowering::add_encode(size_t reader, steps::Value value) {
-  const uint32_t group = on_.tuning.plain_group;
+  const uint32_t group = tuning().plain_group;
   Launch launch = {"encode", {"encode", group}, {}, quad_grid(on_.model.widths[value], group)};
   attach_output(launch, value, {.encoded_for = needs_of(on_.model, value, reader, end_).encoded_for});
   push(std::move(launch));
 }
 
 void Lowering::add(size_t index, const steps::Embedding& step) {
-  ProgramSpec program("embed", on_.tuning.plain_group);
+  ProgramSpec program("embed", tuning().plain_group);
   define_formats(program, false);
   program.define("LAYOUT", describe(steps::PackedLayout(step.table.format, step.table.row_length)))
       .define("SCALE", step.scale);
@@ -142,7 +161,7 @@ void Lowering::add(size_t index, const steps::Embedding& step) {
 void Lowering::add(size_t index, const steps::Residual& step) {
   const auto length = static_cast<uint32_t>(step.norm.gains.size());
   const uint32_t quads = 8 * blocks_of(length);
-  const uint32_t largest = role_ == steps::Role::decode ? on_.tuning.largest_group : on_.tuning.plain_group;
+  const uint32_t largest = role_ == steps::Role::decode ? tuning().largest_group : tuning().plain_group;
   ProgramSpec program("residual", std::clamp(std::bit_ceil(quads), kSmallestGroup, largest));
   const auto epsilon = [](const steps::Residual::Term& term) {
     return Initializer::literal(term.norm ? term.norm->epsilon : 0);

@@ -5,43 +5,50 @@
 #include <vector>
 
 #include "opencl/dataflow.h"
-#include "opencl/kv_cache.h"
 #include "opencl/matmul_shape.h"
 #include "opencl/plan.h"
-#include "opencl/tuning.h"
-#include "opencl/weights.h"
-#include "opencl/workspace.h"
+#include "opencl/resident.h"
+#include "opencl/variants.h"
 #include "steps/processor.h"
 
 namespace clove::opencl {
-
-// A model on a device.
-struct Resident {
-  const steps::Model& model;
-  const steps::Capacity& capacity;
-  const Device& device;
-  const Tuning& tuning;
-  const Weights& weights;
-  const KvCache& cache;
-  Workspace& workspace;
-};
 
 using steps::blocks_of;
 
 // The bytes of one column's plain values.
 inline size_t column_bytes(uint32_t width) { return steps::padded_width(width) * sizeof(float); }
 
+// The forms in which a step leaves its result.
+struct Output {
+  bool values = false;
+  Encoding encoding;
+  std::span<const float> gains;  // that the encoded forms are multiplied by
+};
+
 // The launches of one plan, for batches of up to `columns` columns, a power of two.
 class Lowering {
  public:
-  Lowering(const Resident& resident, steps::Role role, uint32_t columns)
-      : on_(resident), role_(role), columns_(columns) {}
+  // With `room` for fewer columns, a power of two from 128 up, the same programs take narrower batches in less memory.
+  Lowering(Resident& resident, const Variants& variants, steps::Role role, uint32_t columns, uint32_t room = UINT32_MAX)
+      : on_(resident), variants_(variants), role_(role), columns_(columns), room_(std::min(room, columns)) {}
 
   void add_steps(size_t first, size_t end);
+
+  // One step, as it is in a plan that ends at `end` and hands it `input`.
+  void add_alone(size_t index, size_t end, const std::optional<Encoding>& input);
+
+  // Only the launch that writes an attention step's cache, for any number of columns.
+  void add_store_alone(size_t index);
+
   void add_sampling();
-  std::vector<Launch> take() { return std::move(launches_); }
+  std::vector<Launch> take() { return std::exchange(launches_, {}); }
+  [[nodiscard]] const Output& last_output() const { return output_; }
 
  private:
+  // Of the step that is being added.
+  [[nodiscard]] const DeviceProfile& profile() const { return variants_.of(step_, role_).profile; }
+  [[nodiscard]] const Tuning& tuning() const { return variants_.of(step_, role_).tuning; }
+
   void add(size_t index, const steps::Embedding& step);
   void add(size_t index, const steps::Projection& step);
   void add(size_t index, const steps::Residual& step);
@@ -51,9 +58,20 @@ class Lowering {
   void add_matvec(size_t index, const steps::Projection& step, const Piece& piece);
   void add_matmul(size_t index, const steps::Projection& step, const Piece& piece, std::span<const Segment> segments);
 
+  // Whether a library multiplies all of a step's weights. If so, a launch of Clove's finishes the step.
+  [[nodiscard]] bool is_supplied(size_t index) const;
+  void add_supplied(size_t index, const steps::Projection& step);
+
+  // For kernels/projection.cl: all of PROJECTION but the layouts.
+  void define_projection(size_t index, const steps::Projection& step, Initializer layouts, bool adds_to_output,
+                         ProgramSpec& program) const;
+
   // With the OPERAND_PARAMETERS of kernels/projection.cl.
   [[nodiscard]] Launch projection_launch(size_t index, const steps::Projection& step, const Piece& piece,
                                          std::span<const Segment> segments, ProgramSpec program) const;
+
+  // Adds the image that follows a projection's other arguments, if it takes one.
+  void attach_image(const Piece& piece);
 
   // These come before a projection that fans out several columns, and after one that fans in a prompt.
   void add_routing(size_t index, const steps::Projection& step);
@@ -75,12 +93,16 @@ class Lowering {
   [[nodiscard]] Encoding encoding_for(const std::vector<size_t>& readers) const;
   void attach_output(Launch& launch, steps::Value value, const Needs& needs);
 
-  Resident on_;
+  Resident& on_;
+  const Variants& variants_;
   steps::Role role_;
   uint32_t columns_;
+  uint32_t room_;
   size_t step_ = 0;
   size_t end_ = 0;
   std::map<size_t, Encoding> encodings_;  // of the projections whose input an earlier launch encodes
+  std::optional<Encoding> input_;         // of the step that is being added, if it is one of those
+  Output output_;
   std::vector<Launch> launches_;
 };
 

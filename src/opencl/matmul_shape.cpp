@@ -38,6 +38,8 @@ MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t
       .group = sizes.group, .strips = pairs ? 2U : 1U, .stages = sizes.stages, .registers = sizes.registers};
   shape.group_columns = std::min({sizes.group_columns, columns, sizes.group / 8 * sizes.thread_columns});
   if (step.routing) shape.group_columns = std::min(shape.group_columns, run_pairs(step, columns, on_matrix_units));
+  if (shape.group_columns > clusters * sizes.thread_columns)
+    shape.group_columns = std::bit_ceil(shape.group_columns);  // which its teams share evenly
   shape.thread_columns = std::min(sizes.thread_columns, shape.group_columns / clusters);
   while (!step.routing && shape.thread_columns > 2 &&
          unit_threads(team_tiles, shape.thread_columns) < sizes.unit_threads) {

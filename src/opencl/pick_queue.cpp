@@ -2,10 +2,12 @@
 
 #include <stdexcept>
 
+#include "base/error.h"
+
 namespace clove::opencl {
 
 PickQueue::PickQueue(const Device& device) : device_(device) {
-  constexpr size_t kBytes = kSlots * steps::kWidestDecode * sizeof(steps::Token);
+  constexpr size_t kBytes = kSlots * kWords * sizeof(steps::Token);
   constexpr std::string_view kAction = "share memory with the host";
   pinned_ = create(kAction, api().clCreateBuffer, device.context(), CL_MEM_ALLOC_HOST_PTR, kBytes, nullptr);
   cl_int status = CL_SUCCESS;
@@ -22,8 +24,8 @@ PickQueue::~PickQueue() {
 void PickQueue::push(const Buffer& picks, uint32_t count) {
   if (pushed_ - popped_ == kSlots) throw std::logic_error("too many picks are waiting");
   cl_event arrival = nullptr;
-  check(api().clEnqueueReadBuffer(device_.queue(), picks.handle(), CL_FALSE, 0, count * sizeof(steps::Token),
-                                  tokens(pushed_), 0, nullptr, &arrival),
+  check(api().clEnqueueReadBuffer(device_.queue(), picks.handle(), CL_FALSE, 0, (1 + count) * sizeof(steps::Token),
+                                  words(pushed_), 0, nullptr, &arrival),
         "return a token");
   slots_.at(pushed_++ % kSlots) = {Owned<cl_event>(arrival), count};
   device_.flush();
@@ -34,7 +36,14 @@ std::span<const steps::Token> PickQueue::pop() {
   const Slot& slot = slots_.at(popped_ % kSlots);
   cl_event arrival = slot.arrival.get();
   check(api().clWaitForEvents(1, &arrival), "finish a token");
-  return {tokens(popped_++), slot.count};
+  const steps::Token* arrived = words(popped_++);
+  if (static_cast<uint32_t>(*arrived) != static_cast<uint32_t>(popped_)) {
+    fail(
+        "the driver of {} dropped work without an error, as after a reset: load the model again, perhaps with a lower "
+        "-ub",
+        device_.profile().name);
+  }
+  return {arrived + 1, slot.count};
 }
 
 }  // namespace clove::opencl

@@ -16,10 +16,13 @@ class PickQueue {
   PickQueue(const PickQueue&) = delete;
   PickQueue& operator=(const PickQueue&) = delete;
 
-  // Queues a read of the first `count` tokens of `picks`.
+  // Of the buffer that kernels/pick.cl writes: the count of its launches so far, and then the tokens.
+  static constexpr size_t kWords = 1 + steps::kWidestDecode;
+
+  // Queues a read of the first `count` tokens of `picks`, once after each launch.
   void push(const Buffer& picks, uint32_t count);
 
-  // Waits for the oldest read. The tokens last until the next push().
+  // Waits for the oldest read. The tokens last until the next push(). An Error if its launch has not run.
   std::span<const steps::Token> pop();
 
   // The device must be idle.
@@ -33,7 +36,7 @@ class PickQueue {
     uint32_t count = 0;
   };
 
-  [[nodiscard]] steps::Token* tokens(size_t turn) const { return mapped_ + turn % kSlots * steps::kWidestDecode; }
+  [[nodiscard]] steps::Token* words(size_t turn) const { return mapped_ + turn % kSlots * kWords; }
 
   const Device& device_;
   Owned<cl_mem> pinned_;  // a read into ordinary memory would block on some drivers

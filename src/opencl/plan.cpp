@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <utility>
 
-#include "steps/processor.h"
-
 namespace clove::opencl {
 namespace {
 
 cl_int set_argument(cl_kernel kernel, cl_uint index, const Buffer* buffer) {
   cl_mem handle = buffer == nullptr ? nullptr : buffer->handle();
+  return api().clSetKernelArg(kernel, index, sizeof(cl_mem), &handle);
+}
+
+cl_int set_argument(cl_kernel kernel, cl_uint index, ImageOver image) {
+  cl_mem handle = image.buffer->image();
   return api().clSetKernelArg(kernel, index, sizeof(cl_mem), &handle);
 }
 
@@ -52,35 +55,19 @@ std::vector<steps::StepTime> Stopwatch::take() {
   return std::exchange(times_, {});
 }
 
-std::set<ProgramSpec> programs_of(const std::vector<Launch>& launches) {
+std::set<ProgramSpec> programs_of(std::span<const Launch> launches) {
   std::set<ProgramSpec> specs;
   for (const Launch& launch : launches) specs.insert(launch.program);
   return specs;
 }
 
-Plan::Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress)
-    : launches_(std::move(launches)) {
-  try {
-    programs.build(programs_of(launches_), progress);
-  } catch (const BuildFailure& failure) {
-    throw steps::Unbuildable(std::ranges::find(launches_, failure.spec, &Launch::program)->step, failure.what());
-  }
+Plan::Plan(std::vector<Launch> launches, const Programs& programs) : launches_(std::move(launches)) {
   for (const Launch& launch : launches_) kernels_.push_back(programs.make_kernel(launch.program));
 }
 
-const Launch* Plan::misfit(const DeviceProfile& profile) const {
-  for (size_t i = 0; i < launches_.size(); ++i) {
-    const auto ask = [&]<typename T>(T, cl_kernel_work_group_info name) {
-      return query<T>(api().clGetKernelWorkGroupInfo, kernels_[i].get(), profile.id, name);
-    };
-    if (!profile.nvidia_driver && ask(size_t{}, CL_KERNEL_WORK_GROUP_SIZE) < launches_[i].program.group_size)
-      return &launches_[i];
-    if (ask(cl_ulong{}, CL_KERNEL_LOCAL_MEM_SIZE) > profile.local_memory) return &launches_[i];
-  }
-  return nullptr;
-}
-
-void Plan::bind() {
+void Plan::bind(const Device& device) {
+  if (bound_generation_ == device.generation()) return;
+  recording_.reset();
   for (size_t i = 0; i < launches_.size(); ++i) {
     cl_uint index = 0;
     for (const Argument& argument : launches_[i].arguments) {
@@ -88,25 +75,35 @@ void Plan::bind() {
             "take a kernel's arguments");
     }
   }
+  bound_generation_ = device.generation();
 }
 
 void Plan::enqueue(const Device& device, const BatchShape& shape, uint32_t launches_per_flush, Stopwatch* stopwatch) {
-  if (bound_generation_ != device.generation()) bind();
-  bound_generation_ = device.generation();
+  bind(device);
   uint32_t launched = 0;
   for (size_t i = 0; i < launches_.size(); ++i) {
     const Launch& launch = launches_[i];
-    Grid threads = launch.grid(shape);
-    if (threads[0] * threads[1] * threads[2] == 0) continue;
-    const Grid group = {launch.program.group_size, 1, 1};
-    threads[0] *= group[0];
+    const Range range(kernels_[i].get(), launch.grid(shape), launch.program.group_size);
+    if (range.empty()) continue;
     cl_event event = nullptr;
-    check(api().clEnqueueNDRangeKernel(device.queue(), kernels_[i].get(), 3, nullptr, threads.data(), group.data(), 0,
-                                       nullptr, stopwatch == nullptr ? nullptr : &event),
+    check(api().clEnqueueNDRangeKernel(device.queue(), range.kernel, 3, nullptr, range.threads.data(),
+                                       range.group.data(), 0, nullptr, stopwatch == nullptr ? nullptr : &event),
           "run a kernel");
     if (stopwatch != nullptr) stopwatch->add(launch.name, launch.work(shape), Owned<cl_event>(event));
     if (++launched % launches_per_flush == 0) device.flush();
   }
+}
+
+void Plan::replay(const Device& device, const BatchShape& shape, uint32_t launches_per_flush) {
+  bind(device);
+  ranges_.clear();
+  for (size_t i = 0; i < launches_.size(); ++i) {
+    const Range range(kernels_[i].get(), launches_[i].grid(shape), launches_[i].program.group_size);
+    if (!range.empty()) ranges_.push_back(range);
+  }
+  if (!recording_ || recording_->ranges() != ranges_)
+    recording_ = std::make_unique<Recording>(device, ranges_, launches_per_flush);
+  recording_->play();
 }
 
 }  // namespace clove::opencl

@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "opencl/arena.h"
+#include "opencl/dataflow.h"
 #include "opencl/programs.h"
+#include "opencl/recording.h"
 #include "steps/work.h"
 
 namespace clove::opencl {
@@ -21,9 +23,6 @@ struct BatchShape {
   bool draws = false;       // whether any column samples at a temperature
 };
 
-// Work-groups along each dimension. A launch with none is skipped.
-using Grid = std::array<size_t, 3>;
-
 using steps::Work;
 
 // A number, or a region's offset in the arena.
@@ -32,8 +31,12 @@ using Word = std::variant<uint32_t, const Region*>;
 // A uint4. Each argument costs the host time, so numbers travel together.
 using Words = std::array<Word, 4>;
 
+struct ImageOver {
+  const Buffer* buffer;
+};
+
 // A null or empty buffer is a null pointer.
-using Argument = std::variant<const Buffer*, uint32_t, Words>;
+using Argument = std::variant<const Buffer*, uint32_t, Words, ImageOver>;
 
 struct Launch {
   std::string name;
@@ -42,6 +45,7 @@ struct Launch {
   std::function<Grid(const BatchShape&)> grid;
   std::function<Work(const BatchShape&)> work = [](const BatchShape&) { return Work(); };
   size_t step = 0;
+  std::optional<Encoding> input;  // in which an earlier step leaves this step's input, if one does
 };
 
 // Times launches on the device's own clock.
@@ -61,25 +65,27 @@ class Stopwatch {
   std::vector<Lap> laps_;
 };
 
-std::set<ProgramSpec> programs_of(const std::vector<Launch>& launches);
+std::set<ProgramSpec> programs_of(std::span<const Launch> launches);
 
 class Plan {
  public:
-  // A steps::Unbuildable if the driver cannot compile a launch.
-  Plan(std::vector<Launch> launches, Programs& programs, const Progress& progress);
-
-  // Null if the driver can run each kernel, as it was built, in groups of the size that it was built for.
-  [[nodiscard]] const Launch* misfit(const DeviceProfile& profile) const;
+  // The programs must have been built.
+  Plan(std::vector<Launch> launches, const Programs& programs);
 
   // `stopwatch` may be null.
   void enqueue(const Device& device, const BatchShape& shape, uint32_t launches_per_flush, Stopwatch* stopwatch);
 
+  // The same from command buffers, which are recorded again whenever the grids change.
+  void replay(const Device& device, const BatchShape& shape, uint32_t launches_per_flush);
+
  private:
-  void bind();
+  void bind(const Device& device);
 
   std::vector<Launch> launches_;
   std::vector<Owned<cl_kernel>> kernels_;
   uint64_t bound_generation_ = 0;
+  std::vector<Range> ranges_;
+  std::unique_ptr<Recording> recording_;
 };
 
 }  // namespace clove::opencl

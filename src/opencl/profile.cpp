@@ -1,6 +1,9 @@
 #include "opencl/profile.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <tuple>
 
@@ -11,24 +14,37 @@ namespace {
 
 constexpr cl_device_info kNvidiaMajorVersion = 0x4000;  // cl_nv_device_attribute_query
 constexpr cl_device_info kNvidiaMinorVersion = 0x4001;
+constexpr cl_device_info kIntelSubGroupSizes = 0x4108;   // cl_intel_required_subgroup_size
+constexpr cl_device_info kCommandBufferQueues = 0x12AA;  // cl_khr_command_buffer: the properties that they need
 
 template <typename T>
 T device_info(cl_device_id id, cl_device_info name) {
   return query<T>(api().clGetDeviceInfo, id, name);
 }
 
-void read_capabilities(DeviceProfile& profile) {
+// A GPU's narrowest leaves a thread the most registers. A CPU's compiler makes poor code below 16.
+uint32_t narrowest_sub_group(const DeviceProfile& profile) {
+  std::array<size_t, 16> sizes{};
+  check(api().clGetDeviceInfo(profile.id, kIntelSubGroupSizes, sizeof sizes, sizes.data(), nullptr), "answer a query");
+  return profile.is_gpu && std::ranges::count(sizes, 8) > 0 ? 8 : 16;
+}
+
+void read_extensions(DeviceProfile& profile) {
   const std::string extensions = fmt::format(" {} ", device_info<std::string>(profile.id, CL_DEVICE_EXTENSIONS));
   const auto has = [&](std::string_view name) {
     return extensions.find(fmt::format(" {} ", name)) != std::string::npos;
   };
-  const bool opencl_3 = device_info<std::string>(profile.id, CL_DEVICE_VERSION).starts_with("OpenCL 3");
+  profile.performance_hint = has("cl_qcom_perf_hint");
+  profile.command_buffers =
+      has("cl_khr_command_buffer") && device_info<cl_bitfield>(profile.id, kCommandBufferQueues) == 0;
+  if (has("cl_qcom_large_buffer") && api().create_buffer_with_properties != nullptr)
+    profile.ordinary_buffer = profile.largest_buffer;
+
   Capabilities& can = profile.capabilities;
-  profile.nvidia_driver = has("cl_nv_device_attribute_query") && has("cl_nv_compiler_options");
-  if (profile.nvidia_driver) {
+  if (has("cl_nv_device_attribute_query") && has("cl_nv_compiler_options")) {
     const cl_uint version = 10 * device_info<cl_uint>(profile.id, kNvidiaMajorVersion) +
                             device_info<cl_uint>(profile.id, kNvidiaMinorVersion);
-    profile.compilers = 3;
+    profile.quirks = kNvidiaDriver;
     can.ptx = version >= 61;
     can.dot = can.ptx ? Dot::ptx : Dot::plain;
     can.ptx_extras = can.matrix_units = version >= 80;
@@ -37,30 +53,42 @@ void read_capabilities(DeviceProfile& profile) {
   if (has("cl_amd_device_attribute_query") && profile.is_gpu) can.dot = Dot::amd;
   if (has("cl_qcom_dot_product8")) can.dot = Dot::qualcomm;
   if (has("cl_arm_integer_dot_product_int8")) can.dot = Dot::arm;
-  if (has("cl_khr_integer_dot_product") && opencl_3) can.dot = Dot::khronos;
-  can.sub_group_shuffle =
-      opencl_3 && has("cl_khr_subgroup_shuffle") && has("cl_intel_required_subgroup_size") && has("cl_intel_subgroups");
+  if (has("cl_khr_integer_dot_product") && profile.language == "CL3.0") can.dot = Dot::khronos;
   can.fp16 = has("cl_khr_fp16");
+
+  if (has("cl_intel_required_subgroup_size") && has("cl_intel_subgroups")) {
+    can.width_control = WidthControl::intel;
+    can.width = narrowest_sub_group(profile);
+  } else if (has("cl_qcom_reqd_sub_group_size")) {
+    can.width_control = WidthControl::qualcomm;
+    can.width = kHalfWave;
+  }
+  if (profile.language == "CL1.2" || (!profile.is_gpu && can.width == 0)) return;
+  if (has("cl_qcom_subgroup_shuffle")) can.shuffle = Shuffle::qualcomm;
+  if (has("cl_khr_subgroup_shuffle")) can.shuffle = Shuffle::khronos;
 }
 
 DeviceProfile read_profile(cl_platform_id platform, cl_device_id id) {
-  // Kernels index a buffer with 32 bits, and some drivers do so with signed offsets.
-  constexpr uint64_t kAddressable = uint64_t{1} << 30;
-  DeviceProfile profile;
-  profile.id = id;
-  profile.name = device_info<std::string>(id, CL_DEVICE_NAME);
+  DeviceProfile profile = {.platform = platform, .id = id, .name = device_info<std::string>(id, CL_DEVICE_NAME)};
   profile.driver =
       fmt::format("{}, driver {}", query<std::string>(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION),
                   device_info<std::string>(id, CL_DRIVER_VERSION));
+  const auto version = device_info<std::string>(id, CL_DEVICE_VERSION);
+  if (version.starts_with("OpenCL 2")) profile.language = "CL2.0";
+  if (version.starts_with("OpenCL 3")) profile.language = "CL3.0";
   profile.is_gpu = (device_info<cl_device_type>(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+  if (profile.is_gpu) profile.family = identify(profile.name, device_info<std::string>(id, CL_DEVICE_VENDOR), version);
   profile.shares_host_memory = device_info<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0;
   profile.compute_units = device_info<cl_uint>(id, CL_DEVICE_MAX_COMPUTE_UNITS);
   profile.memory = device_info<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE);
-  profile.largest_buffer = std::min<uint64_t>(device_info<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE), kAddressable);
+  profile.largest_buffer =
+      std::min<uint64_t>(device_info<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE), kAddressableBytes);
+  if (device_info<cl_bool>(id, CL_DEVICE_IMAGE_SUPPORT) != 0)
+    profile.image_texels = device_info<size_t>(id, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE);
   profile.local_memory = device_info<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE);
   profile.largest_group =
       std::bit_floor(std::min<size_t>(device_info<size_t>(id, CL_DEVICE_MAX_WORK_GROUP_SIZE), 1024));
-  read_capabilities(profile);
+  read_extensions(profile);
   return profile;
 }
 
@@ -108,8 +136,31 @@ DeviceProfile restrict_to(Features features, DeviceProfile profile) {
   profile.largest_group = std::min(profile.largest_group, 256U);
   profile.registers = std::min(profile.registers, 128U);
   profile.capabilities.ptx_extras = profile.capabilities.matrix_units = false;
-  if (features == Features::baseline) profile.capabilities = {};
+  if (features == Features::portable) return profile;
+  profile.capabilities = {};
+  profile.image_texels = 0;
+  profile.command_buffers = false;
   return profile;
+}
+
+std::string describe_features(const DeviceProfile& profile) {
+  const Capabilities& can = profile.capabilities;
+  std::vector<std::string_view> names;
+  for (const auto& [present, name] : {
+           std::pair(can.dot != Dot::plain, "int8 dot products"),
+           {can.ptx || can.shuffle != Shuffle::none, "shuffles"},
+           {can.ptx || can.fp16, "f16 conversion"},
+           {can.matrix_units, "matrix units"},
+           {can.ptx_extras, "cache hints"},
+           {can.width != 0, "a choice of sub-group size"},
+           {profile.image_texels != 0, "images"},
+           {profile.command_buffers, "command buffers"},
+           {profile.ordinary_buffer != UINT64_MAX, "large buffers"},
+           {profile.performance_hint, "the performance hint"},
+       }) {
+    if (present) names.emplace_back(name);
+  }
+  return names.empty() ? "plain OpenCL C 1.2" : fmt::format("{}", fmt::join(names, ", "));
 }
 
 }  // namespace clove::opencl

@@ -37,6 +37,9 @@ class Initializer {
 
 inline constexpr uint32_t kUnitRegisters = 65536;  // of an NVIDIA compute unit
 
+// A library's code is taken as it is.
+enum class Maker { clove, library_source, library_binary };
+
 // One kernel, specialised.
 struct ProgramSpec {
   ProgramSpec(std::string kernel_name, uint32_t group) : kernel(std::move(kernel_name)), group_size(group) {}
@@ -53,11 +56,14 @@ struct ProgramSpec {
   uint32_t group_size;
   uint32_t registers = 255;  // the most that a thread should take, where the compiler can be told
   std::string definitions;
+  Capabilities capabilities;
+  std::string_view code;  // in the place of the kernel's file
+  Maker maker = Maker::clove;
 };
 
-// `code` follows the definitions. Each file that it includes is put in once, where it is first named, even within an
+// The code follows the definitions. Each file that it includes is put in once, where it is first named, even within an
 // #if.
-std::string program_source(const ProgramSpec& spec, const Capabilities& capabilities, std::string_view code);
+std::string program_source(const ProgramSpec& spec);
 std::string build_options(const ProgramSpec& spec, const DeviceProfile& profile);
 
 }  // namespace clove::opencl

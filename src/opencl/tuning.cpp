@@ -1,6 +1,9 @@
 #include "opencl/tuning.h"
 
 #include <algorithm>
+#include <array>
+
+#include "opencl/knobs.h"
 
 namespace clove::opencl {
 namespace {
@@ -26,11 +29,6 @@ constexpr MatmulTuning kPairedOnMatrixUnits = {
 constexpr AttentionTuning kAttentionOnMatrixUnits = {
     .group = 512, .heads = 8, .unsplit_heads = 1, .unsplit_values = 65536, .unit_threads = 512, .part_blocks = 2};
 
-// From this size on, a GPU needs wider batches to fill it, and is quick enough to finish them soon.
-constexpr uint32_t kLargeGpuUnits = 64;
-constexpr uint32_t kLargeGpuMicroBatch = 2048;
-constexpr uint32_t kLargeGpuShortPrompt = 64;
-
 constexpr Tuning kIntegratedGpu = [] {
   Tuning tuning = kDiscreteGpu;
   tuning.largest_group = 256;
@@ -54,14 +52,41 @@ constexpr Tuning kCpu = {
     .prefill_flush = 4096,
 };
 
+// A row changes those of the kind of device above, for a vendor, an architecture or a device of that name, in this
+// order. Only NVIDIA's is measured. The others follow from published limits, and from what compilers report.
+struct Row {
+  std::string_view whose;
+  std::string_view changes;
+};
+
+constexpr auto kTable = std::to_array<Row>({
+    {"nvidia", ""},
+    // A kernel's own limit on groups can fall to 128, and large private arrays go to memory.
+    {"adreno", "largest_group=128,attention.heads=2"},
+    {"adreno-6", "images=1"},
+    {"QUALCOMM Adreno(TM) 730", "images=1"},
+    {"mali", "largest_group=128,images=1,matvec.unit_vectors=1024,attention.heads=2"},
+    {"mali-midgard", "largest_group=64"},  // its local memory lies in DRAM
+    {"intel", "largest_group=256"},
+    {"amd", "largest_group=256"},
+});
+
 }  // namespace
+
+bool is_large_gpu(const DeviceProfile& profile) {
+  return profile.is_gpu && !profile.shares_host_memory && profile.compute_units >= 64;
+}
 
 Tuning default_tuning(const DeviceProfile& profile) {
   Tuning tuning = kCpu;
   if (profile.is_gpu) tuning = profile.shares_host_memory ? kIntegratedGpu : kDiscreteGpu;
-  if (profile.is_gpu && !profile.shares_host_memory && profile.compute_units >= kLargeGpuUnits) {
-    tuning.micro_batch = kLargeGpuMicroBatch;
-    tuning.matvec.widest_prompt = kLargeGpuShortPrompt;
+  if (is_large_gpu(profile)) {
+    tuning.micro_batch = 2048;
+    tuning.matvec.widest_prompt = 64;
+  }
+  for (const std::string& whose : {profile.family.vendor, profile.family.architecture, profile.name}) {
+    const auto* row = std::ranges::find(kTable, whose, &Row::whose);
+    if (row != kTable.end()) tuning = with_changes(tuning, row->changes);
   }
   if (profile.capabilities.matrix_units) {
     tuning.matvec.team_registers = 80;

@@ -48,6 +48,11 @@ struct Tuning {
 
   AttentionTuning attention;
 
+  // Each is 0 or 1, and counts only where the device has it.
+  uint32_t images = 0;           // projections read their weights' codes through images
+  uint32_t wide_sub_groups = 0;  // twice as wide as the profile's
+  uint32_t replays = 0;          // generated tokens run from command buffers
+
   uint32_t micro_batch = 0;
 
   // Launches in one submission. Long ones freeze a shared screen.
@@ -56,6 +61,9 @@ struct Tuning {
 };
 
 inline constexpr uint32_t kSmallestGroup = 32;
+
+// Whether it is so large that it needs wide batches, and that no CPU keeps up with it.
+bool is_large_gpu(const DeviceProfile& profile);
 
 Tuning default_tuning(const DeviceProfile& profile);
 

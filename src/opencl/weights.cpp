@@ -24,6 +24,8 @@ struct Part {
   [[nodiscard]] uint32_t end_tile() const { return first_tile + steps::strip_count(*matrix); }
 };
 
+}  // namespace
+
 struct Upload {
   steps::Strips strips;
   Buffer* buffer;
@@ -44,6 +46,8 @@ struct Shipment {
     if (!content.empty()) vectors.emplace_back(&region, std::vector(content.begin(), content.end()));
   }
 };
+
+namespace {
 
 std::vector<Part> parts_of(const steps::Step& step) {
   std::vector<Part> parts;
@@ -89,6 +93,7 @@ void fill_piece(const std::vector<Part>& parts, Piece& piece, Shipment& shipment
     }
   }
   shipment.buffers.emplace_back(&piece.buffer, size);
+  piece.bytes = size;
   shipment.bytes += size;
 }
 
@@ -152,32 +157,48 @@ void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipm
 
 }  // namespace
 
-Weights::Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
-                 const std::vector<bool>& lends, const Progress& progress) {
-  Shipment shipment;
-  std::set<const Buffer*> shared;
+Weights::Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs)
+    : device_(device), model_(model), shipment_(std::make_unique<Shipment>()) {
   for (const steps::Step& step : model.steps) {
-    const size_t index = steps_.size();
     StepWeights& weights = steps_.emplace_back(arena);
-    if (!runs[index]) continue;
-    std::visit([&](const auto& operation) { add_vectors(operation, weights, shipment); }, step.operation);
+    if (!runs[steps_.size() - 1]) continue;
+    std::visit([&](const auto& operation) { add_vectors(operation, weights, *shipment_); }, step.operation);
     const std::vector<Part> parts = parts_of(step);
     if (parts.empty()) continue;
     std::vector<const uint8_t*> addresses(parts.size());
     std::ranges::transform(parts, addresses.begin(), [](const Part& part) { return part.matrix->data.data(); });
     const auto [entry, is_new] = packed_.try_emplace(addresses);
-    if (is_new) split_into_pieces(device, parts, entry->second, shipment);
+    if (is_new) split_into_pieces(device, parts, entry->second, *shipment_);
     weights.pieces = &entry->second;
-    for (const Piece& piece : entry->second) {
-      if (lends[index] && device.profile().shares_host_memory) shared.insert(&piece.buffer);
-    }
   }
-  device.require_memory(shipment.bytes, "the weights");
-  for (const auto& [region, content] : shipment.vectors) region->write(0, content.data(), content.size());
-  for (const auto& [buffer, size] : shipment.buffers) buffer->allocate(size, shared.contains(buffer));
+  device.require_memory(shipment_->bytes, "the weights");
+}
+
+Weights::Weights(const Weights& lender, Arena& arena, const steps::Model& model, const std::vector<bool>& runs)
+    : device_(lender.device_), model_(model), shipment_(std::make_unique<Shipment>()) {
+  for (size_t index = 0; index < model.steps.size(); ++index) {
+    StepWeights& weights = steps_.emplace_back(arena);
+    weights.pieces = lender.of(index).pieces;
+    if (runs[index])
+      std::visit([&](const auto& operation) { add_vectors(operation, weights, *shipment_); },
+                 model.steps[index].operation);
+  }
+}
+
+Weights::~Weights() = default;
+
+void Weights::upload(const std::vector<bool>& lends, const Progress& progress) {
+  const std::unique_ptr<Shipment> shipment = std::move(shipment_);
+  std::set<const Buffer*> shared;
+  for (size_t index = 0; index < lends.size(); ++index) {
+    if (!lends[index] || !device_.profile().shares_host_memory || of(index).pieces == nullptr) continue;
+    for (const Piece& piece : *of(index).pieces) shared.insert(&piece.buffer);
+  }
+  for (const auto& [region, content] : shipment->vectors) region->write(0, content.data(), content.size());
+  for (const auto& [buffer, size] : shipment->buffers) buffer->allocate(size, shared.contains(buffer));
   parallel_for(
-      shipment.uploads.size(), kMostPackers, [&](size_t i) { send(shipment.uploads[i], model); }, progress);
-  for (const Upload& upload : shipment.uploads) {
+      shipment->uploads.size(), kMostPackers, [&](size_t i) { send(shipment->uploads[i], model_); }, progress);
+  for (const Upload& upload : shipment->uploads) {
     if (shared.contains(upload.buffer))
       steps::note_strips(lent_, upload.strips, upload.buffer->share() + upload.offset);
   }

@@ -26,6 +26,7 @@ struct Piece {
   Buffer buffer;
   uint32_t first_tile;
   uint32_t tiles = 0;
+  size_t bytes = 0;
   std::vector<Segment> segments;
 };
 
@@ -41,17 +42,30 @@ struct StepWeights {
   Region& turns;   // RoPE's frequencies as 64-bit fractions of a turn
 };
 
+struct Shipment;
+
 class Weights {
  public:
-  // Packs and uploads the steps marked in `runs`, a few megabytes at a time, releasing the file's pages as it goes.
-  Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs,
-          const std::vector<bool>& lends, const Progress& progress);
+  // Lays out the steps marked in `runs`, which is all that lowering needs.
+  Weights(Device& device, Arena& arena, const steps::Model& model, const std::vector<bool>& runs);
+
+  // The same for a model that has the matrices of another, but perhaps other vectors.
+  Weights(const Weights& lender, Arena& arena, const steps::Model& model, const std::vector<bool>& runs);
+  ~Weights();
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+
+  // Packs and uploads them, a few megabytes at a time, releasing the file's pages as it goes.
+  void upload(const std::vector<bool>& lends, const Progress& progress);
 
   // The strips of the steps marked in `lends`, if the device shares the host's memory.
   [[nodiscard]] const steps::StripTable& lent() const { return lent_; }
   [[nodiscard]] const StepWeights& of(size_t step) const { return steps_[step]; }
 
  private:
+  Device& device_;
+  const steps::Model& model_;
+  std::unique_ptr<Shipment> shipment_;                    // until it is uploaded
   std::map<std::vector<const uint8_t*>, Pieces> packed_;  // by the matrices' addresses: a tied head is held once
   std::deque<StepWeights> steps_;
   steps::StripTable lent_;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "opencl/arena.h"
+#include "opencl/plan.h"
 
 namespace clove::opencl {
 
@@ -52,6 +53,12 @@ struct Workspace {
     for (size_t i = 0; i < value_count; ++i) values.emplace_back(arena);
   }
 
+  // What every plan expects to be there.
+  void reserve_for(const steps::Capacity& capacity);
+
+  // Gives the columns to the launches that follow.
+  BatchShape send(std::span<const steps::Column> batch);
+
   Arena& arena;
   Region& columns;
   Region& pair_values;
@@ -66,6 +73,9 @@ struct Workspace {
   Buffer span_list;
   Buffer candidates;
   Buffer picks;
+
+ private:
+  std::vector<DeviceColumn> staged_;
 };
 
 }  // namespace clove::opencl

@@ -41,6 +41,12 @@ void Routes::survey() {
 
 size_t Routes::zone(uint32_t position) const { return std::ranges::upper_bound(flips_, position) - flips_.begin(); }
 
+std::vector<uint32_t> Routes::zone_starts() const {
+  std::vector<uint32_t> starts = {0};
+  std::ranges::unique_copy(flips_, std::back_inserter(starts));
+  return starts;
+}
+
 Routes::Key Routes::key_of(const Batch& batch, steps::StepRange range) const {
   return {batch.role, std::bit_ceil(batch.columns), batch.role == steps::Role::decode ? zone(batch.position) : 0,
           batch.samples, range};

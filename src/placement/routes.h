@@ -36,6 +36,7 @@ class Routes {
 
   // Positions of one zone decode on the same sides.
   [[nodiscard]] size_t zone(uint32_t position) const;
+  [[nodiscard]] std::vector<uint32_t> zone_starts() const;
 
   // Whether both sides use the cache that this step does.
   [[nodiscard]] bool shares_cache(size_t step) const { return shares_cache_[step]; }

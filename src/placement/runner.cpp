@@ -46,6 +46,23 @@ class Runner final : public steps::Backend {
     routes_.find({Role::decode, 1, position, true}, whole ? whole_ : tail_, progress);
   }
 
+  void prepare_all(const Progress& progress) override {
+    std::vector<std::pair<Batch, StepRange>> all;
+    for (const uint32_t position : routes_.zone_starts()) {
+      for (uint32_t columns = 1; columns <= steps::kWidestDecode; columns *= 2) {
+        all.push_back({{Role::decode, columns, position, true}, whole_});
+        all.push_back({{Role::decode, columns, position}, body_});
+      }
+      all.push_back({{Role::decode, 1, position, true}, tail_});
+    }
+    for (uint32_t columns = steps::kWidestDecode; columns < capacity_.micro_batch; columns *= 2)
+      all.push_back({{Role::prefill, 2 * columns, 0}, body_});
+    if (capacity_.logit_rows > 1) all.push_back({{Role::prefill, capacity_.logit_rows, 0}, tail_});
+    for (size_t done = 0; done < all.size(); ++done)
+      routes_.find(all[done].first, all[done].second, [&](uint64_t, uint64_t) { progress(done, all.size()); });
+    progress(all.size(), all.size());
+  }
+
   bool prepare_aside(uint32_t columns, uint32_t position) override {
     return routes_.prepare_aside({Role::decode, columns, position, true}, whole_);
   }

@@ -100,6 +100,9 @@ class Backend {
   // Builds what pick() needs for such a batch, so that the first one does not wait for it.
   virtual void prepare(Role role, uint32_t columns, uint32_t position, const Progress& progress) = 0;
 
+  // Builds all that any batch can need, at any position.
+  virtual void prepare_all(const Progress& progress) = 0;
+
   // Whether pick_each() can take such a batch without waiting for a compiler. If not, that starts in the background.
   virtual bool prepare_aside(uint32_t columns, uint32_t position) = 0;
 

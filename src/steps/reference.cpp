@@ -83,21 +83,22 @@ double gate(Combine combine, double first, double second) {
 }
 
 Vector multiply(const Projection& step, uint32_t expert, const double* input, double bias_weight,
-                const std::vector<Vector>& values) {
+                const std::vector<Vector>& values, std::span<const uint32_t> rows) {
+  const auto product = [&](const Linear& part, size_t row) {
+    const double bias = part.bias.empty() ? 0 : part.bias[size_t{expert} * part.weights.rows + row];
+    return dot(row_of(part.weights.expert(expert), row), input) + bias_weight * bias;
+  };
   Vector output;
-  for (const Linear& part : step.parts) {
-    for (size_t row = 0; row < part.weights.rows; ++row) {
-      const double bias = part.bias.empty() ? 0 : part.bias[size_t{expert} * part.weights.rows + row];
-      output.push_back(dot(row_of(part.weights.expert(expert), row), input) + bias_weight * bias);
+  for (uint32_t row : rows) {
+    auto part = step.parts.begin();
+    for (; row >= part->weights.rows; ++part) row -= part->weights.rows;
+    double value = product(*part, row);
+    if (step.combine != Combine::concatenate) {
+      value = gate(step.combine, value,
+                   step.second ? values[step.second->value][step.second->first + row] : product(step.parts[1], row));
     }
+    output.push_back(capped(value, step.soft_cap));
   }
-  if (step.combine != Combine::concatenate) {
-    const size_t rows = step.parts.front().weights.rows;
-    const double* second = step.second ? &values[step.second->value][step.second->first] : &output[rows];
-    for (size_t row = 0; row < rows; ++row) output[row] = gate(step.combine, output[row], second[row]);
-    output.resize(rows);
-  }
-  for (double& value : output) value = capped(value, step.soft_cap);
   return output;
 }
 
@@ -117,25 +118,6 @@ std::vector<std::pair<uint32_t, double>> choose(const Routing& routing, const Ve
     if (!routing.scales.empty()) score *= routing.scales[expert];
   }
   return chosen;
-}
-
-Vector project(const Projection& step, const std::vector<Vector>& values) {
-  Vector input = values[step.input];
-  if (step.norm) normalize(input, step.norm->gains, step.norm->epsilon);
-  if (!step.routing) return multiply(step, 0, input.data(), 1, values);
-  Vector output;
-  const double* own_input = input.data();
-  for (const auto& [expert, weight] : choose(*step.routing, values[step.routing->scores])) {
-    const Vector result = multiply(step, expert, own_input, step.fans(Fan::in) ? weight : 1, values);
-    if (step.fans(Fan::out)) {
-      for (const double value : result) output.push_back(weight * value);
-    } else {
-      output.resize(result.size());
-      std::ranges::transform(result, output, output.begin(), std::plus());
-      own_input += step.parts.front().weights.row_length;
-    }
-  }
-  return output;
 }
 
 void join(const Residual& step, std::vector<Vector>& values) {
@@ -196,13 +178,13 @@ void round_head(const Attention& step, bool is_key, std::span<double> head) {
 }
 
 // Norms and turns the input's heads, and adds its keys and values to the cache.
-void prepare_heads(const Attention& step, Vector& input, uint32_t position, Cache& cache) {
+void prepare_heads(const Attention& step, Vector& input, uint32_t position, Cache& cache, size_t first_head = 0) {
   const size_t size = step.head_size;
   if (step.keys_are_values && !step.cache_of) {
     const Vector keys(input.begin() + static_cast<ptrdiff_t>(step.heads * size), input.end());
     input.insert(input.end(), keys.begin(), keys.end());
   }
-  for (size_t h = 0; h < input.size() / size; ++h) {
+  for (size_t h = first_head; h < input.size() / size; ++h) {
     const std::span<double> head = std::span(input).subspan(h * size, size);
     const bool is_value = h >= step.heads + step.kv_heads;
     if (is_value && step.norms && step.norms->norms_values)
@@ -243,6 +225,29 @@ Vector attend(const Attention& step, Vector input, uint32_t position, Cache& cac
 
 }  // namespace
 
+Vector project(const Projection& step, const std::vector<Vector>& values, std::span<const uint32_t> rows) {
+  Vector input = values[step.input];
+  if (step.norm) normalize(input, step.norm->gains, step.norm->epsilon);
+  if (!step.routing) return multiply(step, 0, input.data(), 1, values, rows);
+  Vector output;
+  const double* own_input = input.data();
+  for (const auto& [expert, weight] : choose(*step.routing, values[step.routing->scores])) {
+    const Vector result = multiply(step, expert, own_input, step.fans(Fan::in) ? weight : 1, values, rows);
+    if (step.fans(Fan::out)) {
+      for (const double value : result) output.push_back(weight * value);
+    } else {
+      output.resize(result.size());
+      std::ranges::transform(result, output, output.begin(), std::plus());
+      own_input += step.parts.front().weights.row_length;
+    }
+  }
+  return output;
+}
+
+void absorb(const Attention& step, Vector input, uint32_t position, Cache& cache) {
+  prepare_heads(step, input, position, cache, step.heads);
+}
+
 void run(const Step& step, const Column& column, std::vector<Vector>& values, Cache& cache) {
   Vector& output = values[step.output()];
   if (const auto* embedding = std::get_if<Embedding>(&step.operation)) {
@@ -254,7 +259,9 @@ void run(const Step& step, const Column& column, std::vector<Vector>& values, Ca
     output = attend(*attention, values[attention->input], column.position, cache);
   } else {
     const auto& projection = std::get<Projection>(step.operation);
-    Vector result = project(projection, values);
+    std::vector<uint32_t> rows(projection.rows());
+    std::iota(rows.begin(), rows.end(), 0);
+    Vector result = project(projection, values, rows);
     if (projection.adds_to_output) std::ranges::transform(result, output, result.begin(), std::plus());
     output = std::move(result);
   }

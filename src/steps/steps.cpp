@@ -4,6 +4,12 @@
 
 namespace clove::steps {
 
+uint32_t Projection::rows() const {
+  uint32_t all = 0;
+  for (const Linear& part : parts) all += part.weights.rows;
+  return pairs_parts() ? all / 2 : all;
+}
+
 std::vector<const Matrix*> Step::matrices() const {
   std::vector<const Matrix*> all;
   if (const auto* embedding = std::get_if<Embedding>(&operation)) all.push_back(&embedding->table);

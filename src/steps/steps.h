@@ -95,6 +95,7 @@ struct Projection {
   bool adds_to_output = false;
   Value output = 0;
 
+  [[nodiscard]] uint32_t rows() const;  // of the result of one expert
   [[nodiscard]] bool fans(Fan fan) const { return routing && routing->fan == fan; }
   [[nodiscard]] bool pairs_parts() const { return combine != Combine::concatenate && !second; }
 };

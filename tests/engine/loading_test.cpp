@@ -63,7 +63,7 @@ TEST_F(Loading, AStepThatCannotBeBuiltRunsOnTheCpu) {
 }
 
 TEST_F(Loading, RememberedTimingsDecideTheRouteAndDamagedOnesAreMadeAgain) {
-  settings.measures_routes = true;
+  settings.measures_routes = engine::Measuring::always;
   const engine::Engine first(file, settings, 0, ignore_progress);
   const std::filesystem::path kept = std::filesystem::directory_iterator(settings.cache_folder / "routes")->path();
   std::ofstream(kept)

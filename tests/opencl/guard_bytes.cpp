@@ -1,8 +1,10 @@
-// Gives every buffer of every test a tail of known bytes, and checks it when the buffer is released.
+// Gives every buffer of every test a tail of known bytes, and checks it when the buffer is released. It also puts in
+// the stand-in that the environment asks for.
 #include <algorithm>
 #include <array>
 #include <map>
 
+#include "stand_ins.h"
 #include "tested_device.h"
 
 namespace clove::test {
@@ -40,6 +42,7 @@ cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void* 
 }
 
 cl_int release_buffer(cl_mem buffer) {
+  if (!buffers.contains(buffer)) return driver.clReleaseMemObject(buffer);  // an image
   const Guarded guarded = buffers.extract(buffer).mapped();
   Guard guard{};
   driver.clEnqueueReadBuffer(guarded.queue, buffer, CL_TRUE, guarded.size, guard.size(), guard.data(), 0, nullptr,
@@ -49,13 +52,20 @@ cl_int release_buffer(cl_mem buffer) {
 }
 
 class GuardBytes : public testing::Environment {
+  void TearDown() override { layer_.reset(); }
   void SetUp() override {
     driver = api();
     api().clCreateCommandQueue = create_queue;
     api().clCreateBuffer = create_buffer;
     api().clReleaseMemObject = release_buffer;
+    const std::string stand_in = setting("CLOVE_TEST_STAND_IN", "");
+    if (stand_in == "matrix") stand_in_for_matrix_units(layer_.emplace());
+    if (stand_in == "adreno") pose_as_adreno(layer_.emplace(), true);
+    if (stand_in == "mali") pose_as_mali(layer_.emplace(), true);
     fmt::print("Testing on {}\n", test_options().profile.name);
   }
+
+  std::optional<DriverLayer> layer_;
 };
 
 [[maybe_unused]] const testing::Environment* const kGuardBytes = testing::AddGlobalTestEnvironment(new GuardBytes);

@@ -56,7 +56,8 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
 
   Device device(test_options().profile, false);
   Arena arena(device);
-  const Weights weights(device, arena, model, {true, true, true}, {false, false, false}, ignore_progress);
+  Weights weights(device, arena, model, {true, true, true});
+  weights.upload({}, ignore_progress);
   std::deque<Buffer> buffers;
   for (int i = 0; i < 4; ++i) buffers.emplace_back(device, "a test").reserve(input.size() * sizeof(float));
   buffers[0].write(0, input.data(), input.size() * sizeof(float));
@@ -67,8 +68,12 @@ TEST(Stages, TwoFormatsChainInOneProgram) {
   define_routing(spec, std::get<Projection>(model.steps[1].operation));
   define_matvec(spec.define("CHOOSES", false), {.slices = 8, .runs = 8});
   spec.define("FIRST", constants_of(model.steps[1])).define("SECOND", constants_of(model.steps[2]));
-  const Owned<cl_program> program = Programs(device, {}, ignore_log).compile(spec, kChain);
-  const Owned<cl_kernel> kernel = create("make a kernel", api().clCreateKernel, program.get(), "chain");
+  spec.code = kChain;
+  spec.capabilities = device.profile().capabilities;
+  KernelStore store({}, device.profile(), ignore_log);
+  Programs programs(device, store, ignore_log);
+  programs.build({spec}, ignore_progress);
+  const Owned<cl_kernel> kernel = programs.make_kernel(spec);
   cl_uint index = 0;
   for (cl_mem memory :
        {buffers[0].handle(), weights.of(1).pieces->front().buffer.handle(),

@@ -1,6 +1,7 @@
 #include "tested_device.h"
 
 #include "opencl/capacity.h"
+#include "opencl/knobs.h"
 #include "placement/runner.h"
 
 namespace clove::test {
@@ -11,7 +12,8 @@ opencl::Options test_options() {
   using opencl::Features;
   const std::map<std::string, Features> levels = {
       {"native", Features::native}, {"portable", Features::portable}, {"baseline", Features::baseline}};
-  opencl::Options options;
+  opencl::Options options = {.checks = setting("CLOVE_TEST_SELF_CHECK", "") == "1" || full_tests(),
+                             .falls_back = false};
   options.profile = opencl::restrict_to(levels.at(setting("CLOVE_TEST_FEATURES", "native")),
                                         opencl::choose_device(setting("CLOVE_TEST_DEVICE", "opencl")));
   if (setting("CLOVE_TEST_TUNING", "") == "gpu") {
@@ -22,6 +24,11 @@ opencl::Options test_options() {
     options.log = [](LogLevel, std::string_view line) { fmt::print("{}\n", line); };
   options.profile.capabilities.matrix_units |= has_matrix_stand_ins();
   options.tuning = opencl::default_tuning(options.profile);
+  options.tuning = opencl::with_changes(*options.tuning, setting("CLOVE_TEST_CHANGES", ""));
+  if (const std::string width = setting("CLOVE_TEST_WIDTH", ""); !width.empty()) {
+    options.profile.capabilities.width_control = opencl::WidthControl::intel;
+    options.profile.capabilities.width = std::stoul(width);
+  }
   if (has_matrix_stand_ins()) {
     options.tuning->matmul = options.tuning->paired_matmul = {
         .group = 128, .group_columns = 32, .thread_columns = 4, .stages = 3};  // quick to compile

@@ -11,11 +11,13 @@
 #include <vector>
 
 #include "steps/backend.h"
+#include "steps/random_weights.h"
 #include "steps/reference.h"
 #include "support/helpers.h"
-#include "support/random_weights.h"
 
 namespace clove::test {
+
+using steps::RandomWeights;
 
 using Rows = std::vector<steps::reference::Vector>;
 

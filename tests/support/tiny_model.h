@@ -5,10 +5,12 @@
 
 #include "gguf/file.h"
 #include "gguf/writer.h"
+#include "steps/random_weights.h"
 #include "support/helpers.h"
-#include "support/random_weights.h"
 
 namespace clove::test {
+
+using steps::RandomWeights;
 
 class TinyModel {
  public:

@@ -82,12 +82,10 @@ INLINE void emit(Output out, uint column, uint block, float4 values, bool active
   const float squares = lanes_sum(dot_add(values, values, 0), 8, lanes);
   values *= gains;
   if (encoding.floats && active) encoded[floats_at(encoding, out.blocks) + quad] = as_uint4(values);
-#if HAS_MATRIX_UNITS
   if (encoding.bfloats && active) {
     ((global uint2*)(encoded + bfloats_at(encoding, out.blocks)))[quad] =
         (uint2)(narrow_to_bfloats(values.x, values.z), narrow_to_bfloats(values.y, values.w));
   }
-#endif
   if (lane == 0 && active) ((global float*)encoded)[square_at(encoding, block)] = squares;
   if (!encoding.codes && !encoding.woven) return;
 

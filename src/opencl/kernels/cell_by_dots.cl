@@ -8,9 +8,9 @@ typedef struct {
   PackedCell packed;
 } Loaded;
 
-INLINE void load_operands(Projection step, Layout layout, Operands operands, global const uint4* strip, CellIndex cell,
-                          Task task, Loaded* loaded) {
-  load_cell(layout, strip, cell, task.row_part * PART_LANES + thread_index() % PART_LANES, &loaded->packed);
+INLINE void load_operands(IMAGE_PARAMETERS Projection step, Layout layout, Operands operands, global const uint4* strip,
+                          CellIndex cell, Task task, Loaded* loaded) {
+  load_cell(IMAGE layout, strip, cell, task.row_part * PART_LANES + thread_index() % PART_LANES, &loaded->packed);
 }
 
 INLINE InputCell load_input(Projection step, Layout layout, global const uint4* column, CellIndex cell, bool exists) {

@@ -49,8 +49,25 @@ INLINE bool has_offsets(Layout layout) {
          layout.scaling == SCALING_HALF_FACTORS_OFFSETS;
 }
 
-INLINE void load_words(global const uint4* address, uint* words) {
+// With READS_IMAGE, codes come through an image over the weights' buffer, which starts at `origin`. An image cannot be
+// kept in a struct, so it leads the arguments of each function on its way.
+#if READS_IMAGE
+#define IMAGE_OF_KERNEL , read_only image1d_buffer_t image
+#define IMAGE_OVER(buffer) image, buffer,
+#define IMAGE_PARAMETERS read_only image1d_buffer_t image, global const uint4 *origin,
+#else
+#define IMAGE_OF_KERNEL
+#define IMAGE_OVER(buffer)
+#define IMAGE_PARAMETERS
+#endif
+#define IMAGE IMAGE_OVER(origin)
+
+INLINE void load_words(IMAGE_PARAMETERS global const uint4* address, uint* words) {
+#if READS_IMAGE
+  const uint4 vector = read_imageui(image, (int)(address - origin));
+#else
   const uint4 vector = STREAMS_WEIGHTS ? load_once(address) : *address;
+#endif
   words[0] = vector.x;
   words[1] = vector.y;
   words[2] = vector.z;
@@ -92,14 +109,15 @@ INLINE global const uint4* lane_record(global const uint4* plane, uint words, Ce
   return plane + (cell.near * words * 8 + (lane + 2 * cell.near) % 8) + cell.far * words * 8;
 }
 
-INLINE void load_cell(Layout layout, global const uint4* strip, CellIndex cell, uint lane, PackedCell* packed) {
+INLINE void load_cell(IMAGE_PARAMETERS Layout layout, global const uint4* strip, CellIndex cell, uint lane,
+                      PackedCell* packed) {
   global const uint4* low = lane_record(strip, layout.low_words, cell, lane);
   global const uint4* high = lane_record(strip + layout.high_at, layout.high_words, cell, lane);
   UNROLLED for (uint v = 0; v < 8; ++v) {
-    if (v < layout.low_words) load_words(low + v * 8, packed->low + 4 * v);
+    if (v < layout.low_words) load_words(IMAGE low + v * 8, packed->low + 4 * v);
   }
   UNROLLED for (uint v = 0; v < 2; ++v) {
-    if (v < layout.high_words) load_words(high + v * 8, packed->high + 4 * v);
+    if (v < layout.high_words) load_words(IMAGE high + v * 8, packed->high + 4 * v);
   }
   load_scales(layout, strip, cell, lane, packed);
 }

@@ -7,6 +7,13 @@
 
 #define HAS_SHUFFLES (HAS_PTX || HAS_SUB_GROUP_SHUFFLE)
 
+#if HAS_SUB_GROUP_SHUFFLE && defined(cl_khr_subgroups)
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#endif
+#if SHUFFLE_QUALCOMM
+#pragma OPENCL EXTENSION cl_qcom_subgroup_shuffle : enable
+#endif
+
 #if MATRIX_UNITS
 #define LANE_STRIDE 4
 #else
@@ -49,6 +56,8 @@ INLINE float shuffle_xor(float value, uint mask) {
 #if HAS_PTX
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(mask));
   return value;
+#elif SHUFFLE_QUALCOMM
+  return qcom_sub_group_shuffle_xor(value, mask, CLK_SUB_GROUP_SHUFFLE_WIDTH_WAVE_SIZE_QCOM, value);
 #else
   return sub_group_shuffle_xor(value, mask);
 #endif

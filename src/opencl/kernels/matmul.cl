@@ -73,22 +73,22 @@ INLINE void stage_turn(Projection step, Layout layout, Operands operands, Run ru
   end_copies();
 }
 
-INLINE void start_strip(Layout layout, Strip* strip) {
-  load_first_cell(layout, strip);
+INLINE void start_strip(IMAGE_PARAMETERS Layout layout, Strip* strip) {
+  load_first_cell(IMAGE layout, strip);
   UNROLLED for (uint c = 0; c < COLUMNS; ++c) strip->sums[c] = 0;
 }
 
 // One pass along the input. Both strips read the same plane of it.
-STAGE void multiply_strips(Projection step, LAYOUT_PARAMETERS, Operands operands, Run run, TeamColumns own,
-                           Strip* first, Strip* second, local MatmulScratch* scratch) {
-  start_strip(layout, first);
-  if (both) start_strip(second_layout, second);
+STAGE void multiply_strips(IMAGE_PARAMETERS Projection step, LAYOUT_PARAMETERS, Operands operands, Run run,
+                           TeamColumns own, Strip* first, Strip* second, local MatmulScratch* scratch) {
+  start_strip(IMAGE layout, first);
+  if (both) start_strip(IMAGE second_layout, second);
   UNROLLED for (uint turn = 0; turn < STAGES - 1; ++turn) stage_turn(step, layout, operands, run, turn, scratch);
   ROLLED for (uint turn = 0; turn * TURN_CELLS < layout.cells; ++turn) {
     wait_for_copies(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);
     stage_turn(step, layout, operands, run, turn + STAGES - 1, scratch);
-    multiply_turn(LAYOUT_ARGUMENTS, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, first, second);
+    multiply_turn(IMAGE LAYOUT_ARGUMENTS, turn * TURN_CELLS, &scratch->ring[turn % STAGES], own, first, second);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -116,7 +116,7 @@ STAGE void finish_tile(Projection step, Operands operands, Output out, uint expe
 }
 
 // Without experts, buffers hold whole groups of columns, and those past the batch's end are made like any other.
-STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Output out, uint tile_group,
+STAGE void matmul_stage(IMAGE_PARAMETERS Projection step, Operands operands, Sorted sorted, Output out, uint tile_group,
                         uint column_group, local MatmulScratch* scratch) {
   Run run = {0, column_group * GROUP_COLUMNS, GROUP_COLUMNS};
   if (step.routing.experts) run = sorted.runs[column_group];
@@ -136,21 +136,21 @@ STAGE void matmul_stage(Projection step, Operands operands, Sorted sorted, Outpu
   second.weights = strip_of(step.second, operands, step.gated ? operands.segment_at.y : operands.segment_at.x,
                             run.expert, min(tile + team_tiles - 1, last_tile));
   const bool both = STRIPS == 2 && PAIRS_STRIPS && step.first.quantized == step.second.quantized;
-  multiply_strips(step, step.first, step.second, both, operands, run, own, &first, &second, scratch);
+  multiply_strips(IMAGE step, step.first, step.second, both, operands, run, own, &first, &second, scratch);
   if (STRIPS == 2 && !both)
-    multiply_strips(step, step.second, step.second, false, operands, run, own, &second, &first, scratch);
+    multiply_strips(IMAGE step, step.second, step.second, false, operands, run, own, &second, &first, scratch);
   finish_tile(step, operands, out, run.expert, tile, own, first.sums, second.sums, scratch);
   if (team_tiles == 2) finish_tile(step, operands, out, run.expert, tile + 1, own, second.sums, first.sums, scratch);
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matmul(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS) {
+KERNEL void matmul(ARENA, OPERAND_PARAMETERS, uint4 routed, OUTPUT_PARAMETERS IMAGE_OF_KERNEL) {
   local MatmulScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
   const Sorted sorted = {IN_ARENA(Choice, routed.x), IN_ARENA(uint, routed.y), IN_ARENA(Run, routed.z)};
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that share weights are neighbours, so that they run together.
-  matmul_stage(step, operands, sorted, out, get_group_id(1), get_group_id(0), &scratch);
+  matmul_stage(IMAGE_OVER(weights) step, operands, sorted, out, get_group_id(1), get_group_id(0), &scratch);
 }
 #endif

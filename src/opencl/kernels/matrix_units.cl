@@ -41,12 +41,6 @@ INLINE int4 multiply_byte_tiles(uint2 upper, uint2 lower, uint2 column, int4 sum
   return (int4)(a, b, c, d);
 }
 
-INLINE uint narrow_to_bfloats(float low, float high) {
-  uint bits;
-  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
-  return bits;
-}
-
 // For values known to be in range.
 INLINE uint pack_halves(float2 values) {
   uint bits;

@@ -49,8 +49,8 @@ INLINE void end_slice(float4* sums, float4* totals) {
 }
 
 // Several slices are in flight only where each is within CELLS_IN_FLIGHT.
-INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint segment_at, uint strip_index, Task task,
-                       float4* totals) {
+INLINE void walk_strip(IMAGE_PARAMETERS Projection step, Layout layout, Operands operands, uint segment_at,
+                       uint strip_index, Task task, float4* totals) {
   const uint cells = layout.cells * (step.routing.fans_in ? step.routing.used : 1);
   const uint slices = SLICES / matrices_of(step);
   const uint walkers = WALKERS / matrices_of(step);
@@ -71,8 +71,8 @@ INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint s
         loaded[i].input = cell;
         if (step.routing.fans_in) cell = cell_index(index % layout.cells, 0);
         const uint expert = step.routing.fans_in ? task.choices[index / layout.cells].expert : task.expert;
-        load_operands(step, layout, operands, strip_of(layout, operands, segment_at, expert, strip_index), cell, task,
-                      loaded + i);
+        load_operands(IMAGE step, layout, operands, strip_of(layout, operands, segment_at, expert, strip_index), cell,
+                      task, loaded + i);
       }
       UNROLLED for (uint i = 0; i < IN_FLIGHT; ++i) {
         multiply_loaded(step, layout, operands, task, loaded + i, sums);
@@ -84,7 +84,7 @@ INLINE void walk_strip(Projection step, Layout layout, Operands operands, uint s
 }
 
 // Takes this thread's cells, from whichever segment holds them.
-INLINE void multiply_tile(Projection step, Operands operands, Task task, float4* sums) {
+INLINE void multiply_tile(IMAGE_PARAMETERS Projection step, Operands operands, Task task, float4* sums) {
   const uint tile = task.tile;
   const bool third = step.third.cells != 0 && tile >= operands.segment_tiles.z;
   const bool second = step.gated ? thread_index() >= GROUP_SIZE / 2
@@ -92,11 +92,11 @@ INLINE void multiply_tile(Projection step, Operands operands, Task task, float4*
   const uint at = third ? operands.segment_at.z : second ? operands.segment_at.y : operands.segment_at.x;
   const uint strip = tile - (third ? operands.segment_tiles.z : second ? operands.segment_tiles.y : 0);
   if (third && step.third.format != step.first.format) {
-    walk_strip(step, step.third, operands, at, strip, task, sums);
+    walk_strip(IMAGE step, step.third, operands, at, strip, task, sums);
   } else if (second && step.second.format != step.first.format) {
-    walk_strip(step, step.second, operands, at, strip, task, sums);
+    walk_strip(IMAGE step, step.second, operands, at, strip, task, sums);
   } else {
-    walk_strip(step, step.first, operands, at, strip, task, sums);
+    walk_strip(IMAGE step, step.first, operands, at, strip, task, sums);
   }
 }
 
@@ -143,8 +143,8 @@ typedef struct {
 } Routed;
 
 // The group is number `share` of those that take this tile: for each COLUMNS columns, each rank or each row part.
-STAGE void matvec_stage(Projection step, Operands operands, Routed routed, Output out, uint tile, uint share,
-                        local MatvecScratch* scratch) {
+STAGE void matvec_stage(IMAGE_PARAMETERS Projection step, Operands operands, Routed routed, Output out, uint tile,
+                        uint share, local MatvecScratch* scratch) {
   const uint used = step.routing.used;
   const uint first_column = share / (step.routing.fans_out ? used : ROW_PARTS) * COLUMNS;
   const uint rank = step.routing.fans_out ? share % used : 0;
@@ -171,7 +171,7 @@ STAGE void matvec_stage(Projection step, Operands operands, Routed routed, Outpu
 
   float4 sums[SUMS];
   UNROLLED for (uint c = 0; c < SUMS; ++c) sums[c] = 0;
-  multiply_tile(step, operands, task, sums);
+  multiply_tile(IMAGE step, operands, task, sums);
 
   Factors factors = {1, 1};
   Biases biases = {(float4)0, (float4)0};
@@ -203,13 +203,13 @@ STAGE void matvec_stage(Projection step, Operands operands, Routed routed, Outpu
 }
 
 #ifndef STAGES_ONLY
-KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routing, OUTPUT_PARAMETERS) {
+KERNEL void matvec(ARENA, OPERAND_PARAMETERS, uint4 routing, OUTPUT_PARAMETERS IMAGE_OF_KERNEL) {
   local MatvecScratch scratch;
   const Projection step = PROJECTION;
   const Operands operands = OPERAND_ARGUMENTS;
   const Routed routed = {IN_ARENA(float4, routing.x), IN_ARENA(float, routing.z), IN_ARENA(Choice, routing.y)};
   const Output out = OUTPUT_ARGUMENTS;
   // Groups that may share weights are neighbours, so that they run together.
-  matvec_stage(step, operands, routed, out, get_group_id(1), get_group_id(0), &scratch);
+  matvec_stage(IMAGE_OVER(weights) step, operands, routed, out, get_group_id(1), get_group_id(0), &scratch);
 }
 #endif

@@ -194,7 +194,8 @@ KERNEL void pick(SAMPLING_PARAMETERS, global uint* spans, global Candidate* cand
   if (thread_index() == 0) {
     const Column next = {max(token, 0), column.position + 1, column.sequence, 1};
     IN_ARENA(Column, batch.x)[index] = next;
-    picks[index] = token;
+    picks[1 + index] = token;
+    if (index == 0) ++*(global uint*)picks;  // by this count the host knows that the launch ran
   }
 }
 #endif

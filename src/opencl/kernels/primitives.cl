@@ -11,10 +11,14 @@
 // A function that all of a work-group calls together. Its constants, group index and scratch memory are arguments.
 #define STAGE INLINE
 
-#if HAS_PTX
+#if HAS_PTX || DOT_PTX
 #define KERNEL kernel  // given a group size, NVIDIA's compiler ignores the limit on registers
-#elif HAS_SUB_GROUP_SHUFFLE
-#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), intel_reqd_sub_group_size(16)))
+#elif defined(SUB_GROUP_WIDTH)
+#define KERNEL \
+  kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), intel_reqd_sub_group_size(SUB_GROUP_WIDTH)))
+#elif defined(WAVE)
+#pragma OPENCL EXTENSION cl_qcom_reqd_sub_group_size : enable
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1), qcom_reqd_sub_group_size(WAVE)))
 #else
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #endif
@@ -99,6 +103,19 @@ INLINE uint narrow_to_halves(float2 values) {
   const uint2 normal = (rest - 0x38000000u + 0xFFFu + (rest >> 13 & 1u)) >> 13;
   const uint2 subnormal = convert_uint2_rte(fabs(values) * 0x1p24f);
   const uint2 bits = select(normal, subnormal, rest < 0x38800000u) | (as_uint2(values) >> 16 & 0x8000u);
+  return bits.x | bits.y << 16;
+#endif
+}
+
+// Rounds to the nearest bf16 values.
+INLINE uint narrow_to_bfloats(float low, float high) {
+#if HAS_PTX_EXTRAS
+  uint bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+#else
+  const uint2 words = as_uint2((float2)(low, high));
+  const uint2 bits = select((words + 0x7FFFu + (words >> 16 & 1u)) >> 16, (uint2)0x7FFF, isnan(as_float2(words)));
   return bits.x | bits.y << 16;
 #endif
 }

@@ -12,7 +12,7 @@
 #include "gguf/blocks.h"
 #include "steps/steps.h"
 
-namespace clove::test {
+namespace clove::steps {
 
 // Owns the bytes of the matrices that it makes.
 class RandomWeights {
@@ -37,14 +37,14 @@ class RandomWeights {
   }
 
   // An F32 matrix with these rows.
-  steps::Matrix table(const std::vector<float>& values, uint32_t row_length) {
+  Matrix table(const std::vector<float>& values, uint32_t row_length) {
     std::vector<uint8_t>& bytes = storage_.emplace_back(values.size() * sizeof(float));
     std::memcpy(bytes.data(), values.data(), bytes.size());
     return {gguf::Format::f32, static_cast<uint32_t>(values.size() / row_length), row_length, bytes};
   }
 
   // Every code and factor is random, and a row's length as a vector is about `gain`.
-  steps::Matrix matrix(gguf::Format format, uint32_t rows, uint32_t row_length, float gain = 1) {
+  Matrix matrix(gguf::Format format, uint32_t rows, uint32_t row_length, float gain = 1) {
     constexpr size_t kSample = 8192;
     std::vector<float> sample(kSample);
     gguf::decode(format, blocks(format, kSample, 1), sample);
@@ -53,8 +53,8 @@ class RandomWeights {
     return {format, rows, row_length, storage_.emplace_back(blocks(format, size_t{rows} * row_length, scale))};
   }
 
-  steps::Matrix experts(gguf::Format format, uint32_t count, uint32_t rows, uint32_t row_length) {
-    const steps::Matrix all = matrix(format, count * rows, row_length);
+  Matrix experts(gguf::Format format, uint32_t count, uint32_t rows, uint32_t row_length) {
+    const Matrix all = matrix(format, count * rows, row_length);
     return {format, rows, row_length, all.data, count, rows * all.row_bytes()};
   }
 
@@ -113,4 +113,4 @@ class RandomWeights {
   std::deque<std::vector<uint8_t>> storage_;
 };
 
-}  // namespace clove::test
+}  // namespace clove::steps

@@ -1,0 +1,44 @@
+// A model's memory on a device.
+#pragma once
+
+#include "opencl/kv_cache.h"
+#include "opencl/weights.h"
+#include "opencl/workspace.h"
+
+namespace clove::opencl {
+
+struct Resident {
+  // Of the steps marked in `runs`. The weights are yet to be uploaded. See KvCache for `cache_layout`.
+  Resident(Device& opened, const steps::Model& steps, const std::vector<bool>& runs, const steps::Capacity& settled,
+           const steps::Capacity& cache_layout)
+      : device(opened),
+        model(steps),
+        capacity(settled),
+        laid_out(cache_layout),
+        arena(device),
+        weights(device, arena, model, runs),
+        cache(device, arena, model, runs, capacity, laid_out),
+        workspace(device, arena, model.widths.size()) {}
+
+  // A twin, which shares the other's matrices and nothing else. Steps take the same programs in both.
+  Resident(const Resident& other, const steps::Model& steps, const std::vector<bool>& runs)
+      : device(other.device),
+        model(steps),
+        capacity(other.capacity),
+        laid_out(other.laid_out),
+        arena(device),
+        weights(other.weights, arena, model, runs),
+        cache(device, arena, model, runs, capacity, laid_out),
+        workspace(device, arena, model.widths.size()) {}
+
+  Device& device;
+  const steps::Model& model;
+  steps::Capacity capacity;
+  steps::Capacity laid_out;
+  Arena arena;
+  Weights weights;
+  KvCache cache;
+  Workspace workspace;
+};
+
+}  // namespace clove::opencl
