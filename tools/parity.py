@@ -46,6 +46,8 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
     if done.returncode:
         sys.exit(f"{done.stderr[-2000:]}\n{Path(str(command[0])).name} ended with status {done.returncode}")
+    if " fails on " in done.stderr or "verifies no drafts" in done.stderr:
+        sys.exit(f"{done.stderr[-2000:]}\nClove fell back, which would hide a wrong kernel")
     return done
 
 

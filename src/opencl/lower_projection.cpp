@@ -9,8 +9,9 @@ using steps::PackedLayout;
 using steps::Projection;
 using steps::Role;
 
-// The segments' share of the step's work.
-auto work_of(const Projection& step, std::span<const Segment> segments) {
+}  // namespace
+
+std::function<Work(const BatchShape&)> work_of(const Projection& step, std::span<const Segment> segments) {
   double strips = 0;
   double share = 0;
   for (const steps::Linear& part : step.parts) strips += steps::strip_count(part.weights);
@@ -20,8 +21,6 @@ auto work_of(const Projection& step, std::span<const Segment> segments) {
     return Work{share * all.bytes, share * all.operations};
   };
 }
-
-}  // namespace
 
 void define_combines(ProgramSpec& program) {
   program.define("COMBINE_CONCATENATE", static_cast<int>(steps::Combine::concatenate))

@@ -65,7 +65,8 @@ void Lowering::add_supplied(size_t index, const Projection& step) {
               if (!step.routing) return Grid{divide_up(batch.columns, entry.group_columns), groups, 1};
               return Grid{run_pairs != 0 ? most_runs(step, batch.columns, run_pairs) : batch.columns * used_by(step),
                           groups, 1};
-            }});
+            },
+            work_of(step, {&segment, 1})});
     }
   }
 

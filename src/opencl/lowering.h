@@ -112,6 +112,9 @@ void define_formats(ProgramSpec& program, bool streams_weights);
 
 Initializer describe(const Encoding& encoding);
 
+// The segments' share of the step's work.
+std::function<Work(const BatchShape&)> work_of(const steps::Projection& step, std::span<const Segment> segments);
+
 // For kernels/projection.cl.
 void define_combines(ProgramSpec& program);
 

@@ -6,21 +6,6 @@
 
 namespace clove::opencl {
 
-PickQueue::PickQueue(const Device& device) : device_(device) {
-  constexpr size_t kBytes = kSlots * kWords * sizeof(steps::Token);
-  constexpr std::string_view kAction = "share memory with the host";
-  pinned_ = create(kAction, api().clCreateBuffer, device.context(), CL_MEM_ALLOC_HOST_PTR, kBytes, nullptr);
-  cl_int status = CL_SUCCESS;
-  mapped_ = static_cast<steps::Token*>(api().clEnqueueMapBuffer(
-      device.queue(), pinned_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, kBytes, 0, nullptr, nullptr, &status));
-  check(status, kAction);
-}
-
-PickQueue::~PickQueue() {
-  api().clEnqueueUnmapMemObject(device_.queue(), pinned_.get(), mapped_, 0, nullptr, nullptr);
-  api().clFinish(device_.queue());
-}
-
 void PickQueue::push(const Buffer& picks, uint32_t count) {
   if (pushed_ - popped_ == kSlots) throw std::logic_error("too many picks are waiting");
   cl_event arrival = nullptr;

@@ -4,17 +4,14 @@
 #include <array>
 #include <span>
 
-#include "opencl/device.h"
+#include "opencl/pinned.h"
 #include "steps/backend.h"
 
 namespace clove::opencl {
 
 class PickQueue {
  public:
-  explicit PickQueue(const Device& device);
-  ~PickQueue();
-  PickQueue(const PickQueue&) = delete;
-  PickQueue& operator=(const PickQueue&) = delete;
+  explicit PickQueue(const Device& device) : device_(device), pinned_(device, kSlots * kWords * sizeof(steps::Token)) {}
 
   // Of the buffer that kernels/pick.cl writes: the count of its launches so far, and then the tokens.
   static constexpr size_t kWords = 1 + steps::kWidestDecode;
@@ -36,11 +33,12 @@ class PickQueue {
     uint32_t count = 0;
   };
 
-  [[nodiscard]] steps::Token* words(size_t turn) const { return mapped_ + turn % kSlots * kWords; }
+  [[nodiscard]] steps::Token* words(size_t turn) const {
+    return static_cast<steps::Token*>(pinned_.data()) + turn % kSlots * kWords;
+  }
 
   const Device& device_;
-  Owned<cl_mem> pinned_;  // a read into ordinary memory would block on some drivers
-  steps::Token* mapped_ = nullptr;
+  Pinned pinned_;
   std::array<Slot, kSlots> slots_;
   size_t pushed_ = 0;
   size_t popped_ = 0;

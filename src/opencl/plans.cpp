@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/clock.h"
+
 namespace clove::opencl {
 namespace {
 
@@ -58,8 +60,8 @@ std::vector<Launch> Plans::lower(const PlanKey& key) {
 std::optional<Plans::Fault> Plans::examine(const Subject& subject) {
   const std::span<const Launch> launches = subject.launches_of(subject.step);
   Finding finding = {name_of(subject.step), subject.role, subject.columns, kernels_of(launches),
-                     variants_.of(subject.step, subject.role).name};
-  Fault fault = {subject.step};
+                     subject.is_supplied() ? "library" : variants_.of(subject.step, subject.role).name};
+  Fault fault = {subject.step, subject.is_supplied()};
   for (const ProgramSpec& spec : programs_of(launches)) {
     const Program& program = programs_.at(spec);
     if (program.from_pack) fault.packed.push_back(spec);
@@ -67,12 +69,16 @@ std::optional<Plans::Fault> Plans::examine(const Subject& subject) {
       fault.what = program.failure;
     } else if (!fits(programs_.make_kernel(spec).get(), spec.group_size, resident_.device.profile())) {
       const std::string what = fmt::format("the kernel {} is too large for groups of {}", spec.kernel, spec.group_size);
-      return Fault{subject.step, what, spec.maker == Maker::clove ? spec.group_size : 0};
+      return Fault{subject.step, fault.is_supplied, what, spec.maker == Maker::clove ? spec.group_size : 0};
     }
   }
   if (!fault.what.empty()) fault.packed.clear();
   if (fault.what.empty() && options_.checks) {
+    Clock clock;
     const auto [verdict, is_new] = self_check_.check(subject);
+    if (is_new)
+      options_.log(LogLevel::detail,
+                   fmt::format("checked '{}' in {:.2f} s: error {:.1e}", finding.step, clock.lap(), verdict.error));
     if (!verdict.fault.empty()) fault.what = fmt::format("its kernels ({}) {}", finding.kernels, verdict.fault);
     if (!is_new && fault.what.empty()) return {};
     finding.error = verdict.error;
@@ -105,7 +111,7 @@ void Plans::avoid(const PlanKey& key, const Fault& fault) {
   for (const ProgramSpec& spec : fault.packed) programs_.distrust_pack(spec);
   if (!fault.packed.empty())
     return options_.log(LogLevel::notice, cause + ": using them from source, not from the pack");
-  if (!variants_.step_down(fault.step, key.role)) throw steps::Unbuildable(fault.step, cause);
+  if (!variants_.step_down(fault.step, key.role, fault.is_supplied)) throw steps::Unbuildable(fault.step, cause);
   options_.log(LogLevel::notice,
                fmt::format("{}: using the variant '{}'", cause, variants_.of(fault.step, key.role).name));
 }

@@ -38,6 +38,7 @@ class Plans {
  private:
   struct Fault {
     size_t step;
+    bool is_supplied;
     std::string what;
     uint32_t too_large = 0;           // a size of group, if that is the fault
     std::vector<ProgramSpec> packed;  // the step's programs that came from a pack

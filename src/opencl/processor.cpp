@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "base/clock.h"
 #include "opencl/pick_queue.h"
 #include "opencl/plans.h"
 
@@ -52,8 +53,10 @@ class Gpu final : public steps::Processor {
     if (options_.times_steps) stopwatch_.emplace();
     if (options_.first_prompt != 0 && std::ranges::count(holding.lends, true) == 0)
       plans_.start_building(first_plans(model, options_.first_prompt, capacity.micro_batch));
-    workspace_.reserve_for(capacity);
+    options_.log(LogLevel::detail, fmt::format("opened {} in {:.2f} s", name(), clock_.lap()));
     resident_.weights.upload(holding.lends, progress);
+    workspace_.reserve_for(capacity);
+    options_.log(LogLevel::detail, fmt::format("loaded the weights in {:.2f} s", clock_.lap()));
   }
 
   [[nodiscard]] const steps::StripTable& lent() const { return resident_.weights.lent(); }
@@ -152,6 +155,7 @@ class Gpu final : public steps::Processor {
 
   const steps::Model& model_;
   Options options_;
+  Clock clock_;
   Device device_;
   Programs programs_;
   Resident resident_;

@@ -21,6 +21,11 @@ std::span<const Launch> Subject::launches_of(size_t index) const {
   return std::ranges::equal_range(plan, index, {}, &Launch::step);
 }
 
+bool Subject::is_supplied() const {
+  return std::ranges::any_of(launches_of(step),
+                             [](const Launch& launch) { return launch.program.maker != Maker::clove; });
+}
+
 Trial::Trial(const Subject& subject, const steps::Model& model, std::optional<size_t> partner)
     : subject_(subject),
       columns_(trial_columns(subject)),

@@ -19,6 +19,7 @@ struct Subject {
   size_t step;
 
   [[nodiscard]] std::span<const Launch> launches_of(size_t index) const;
+  [[nodiscard]] bool is_supplied() const;  // by a library, in part
 };
 
 // The driver has refused a trial's launch, or has failed while it ran.

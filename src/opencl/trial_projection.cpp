@@ -72,7 +72,7 @@ class ProjectionTrial {
     }
     const Variant& variant = subject_.variants.of(subject_.step, subject_.role);
     const bool rounds =
-        variant.takes_supplied || (subject_.role == steps::Role::prefill && variant.profile.capabilities.matrix_units);
+        subject_.is_supplied() || (subject_.role == steps::Role::prefill && variant.profile.capabilities.matrix_units);
     const double tolerance = rounds ? kRoundedTolerance : kExactTolerance;
     Verdict verdict = compare(readout, samples(rows, 0), tolerance);
     // Rounding grows with a row's weights, which in real models can be far larger than their neighbours'.

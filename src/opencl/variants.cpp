@@ -40,7 +40,6 @@ Variants::Variants(const steps::Model& model, const DeviceProfile& profile, cons
   if (supply.multiplies.empty()) return;
   ladder_.insert(ladder_.begin(), Variant(ladder_.front()));
   ladder_.front().takes_supplied = true;
-  ladder_.front().name = "library";
 }
 
 Variants::Kin Variants::kin_of(size_t step, steps::Role role) const {
@@ -58,8 +57,9 @@ Variants::Moved& Variants::moved(size_t step, steps::Role role) {
   return moved_.try_emplace(kin_of(step, role), Moved{0, first()}).first->second;
 }
 
-bool Variants::step_down(size_t step, steps::Role role) {
+bool Variants::step_down(size_t step, steps::Role role, bool was_supplied) {
   Moved& own = moved(step, role);
+  if (own.variant.takes_supplied && !was_supplied) ++own.rung;  // the next one would change nothing
   if (own.rung + 1 == ladder_.size()) return false;
   own.variant = ladder_[++own.rung];
   return true;

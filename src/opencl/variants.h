@@ -30,8 +30,8 @@ class Variants {
   [[nodiscard]] const Variant& first() const { return ladder_.front(); }
   [[nodiscard]] const Variant& of(size_t step, steps::Role role) const;
 
-  // False if the step has the last one already.
-  bool step_down(size_t step, steps::Role role);
+  // False if the step has the last one already. `was_supplied` says whether it had a library's kernels.
+  bool step_down(size_t step, steps::Role role, bool was_supplied);
 
   // Keeps the variant, with groups of half this size at most. False if they cannot be that small.
   bool halve_groups(size_t step, steps::Role role, uint32_t too_large);

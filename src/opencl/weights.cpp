@@ -5,8 +5,10 @@
 #include <memory>
 #include <numbers>
 #include <set>
+#include <thread>
 
 #include "base/parallel.h"
+#include "opencl/pinned.h"
 #include "steps/cache_layout.h"
 
 namespace clove::opencl {
@@ -105,10 +107,27 @@ void split_into_pieces(Device& device, const std::vector<Part>& parts, Pieces& p
   }
 }
 
-void send(const Upload& upload, const steps::Model& model) {
-  std::vector<uint8_t> packed(upload.strips.bytes());
-  upload.strips.pack(model, packed.data());
-  upload.buffer->write(upload.offset, packed.data(), packed.size());
+// Each thread packs into a slot of its own, from where the device takes it.
+void send(const Device& device, const std::vector<Upload>& uploads, const steps::Model& model,
+          const Progress& progress) {
+  size_t slot_bytes = 0;
+  for (const Upload& upload : uploads) slot_bytes = std::max(slot_bytes, upload.strips.bytes());
+  const size_t packers =
+      std::min({kMostPackers, uploads.size(), size_t{std::max(std::thread::hardware_concurrency(), 1U)},
+                std::max<size_t>(device.profile().largest_buffer / slot_bytes, 1)});
+  const Pinned slots(device, packers * slot_bytes);
+  std::vector<std::mutex> in_use(packers);
+  parallel_for(
+      uploads.size(), packers,
+      [&](size_t i) {
+        size_t slot = i % packers;
+        while (!in_use[slot].try_lock()) slot = (slot + 1) % packers;
+        const std::scoped_lock lock(std::adopt_lock, in_use[slot]);
+        uint8_t* packed = static_cast<uint8_t*>(slots.data()) + slot * slot_bytes;
+        uploads[i].strips.pack(model, packed);
+        uploads[i].buffer->write(uploads[i].offset, packed, uploads[i].strips.bytes());
+      },
+      progress);
 }
 
 void append_padded(std::vector<float>& all, std::span<const float> values, size_t count) {
@@ -196,8 +215,7 @@ void Weights::upload(const std::vector<bool>& lends, const Progress& progress) {
   }
   for (const auto& [region, content] : shipment->vectors) region->write(0, content.data(), content.size());
   for (const auto& [buffer, size] : shipment->buffers) buffer->allocate(size, shared.contains(buffer));
-  parallel_for(
-      shipment->uploads.size(), kMostPackers, [&](size_t i) { send(shipment->uploads[i], model_); }, progress);
+  if (!shipment->uploads.empty()) send(device_, shipment->uploads, model_, progress);
   for (const Upload& upload : shipment->uploads) {
     if (shared.contains(upload.buffer))
       steps::note_strips(lent_, upload.strips, upload.buffer->share() + upload.offset);
