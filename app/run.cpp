@@ -28,7 +28,9 @@ class Reply {
   explicit Reply(const text::Tokenizer& tokenizer) : tokenizer_(tokenizer) {}
 
   bool take(text::Token token) {
-    (tokens_++ == 0 ? prompt_seconds_ : reply_seconds_) += clock_.lap();
+    const double seconds = clock_.lap();
+    if (++tokens_ == 1) prompt_seconds_ = seconds;
+    if (tokens_ > 2) reply_seconds_ += seconds;
     throw_if_interrupted();
     if (std::ranges::count(tokenizer_.end_tokens(), token) != 0) return false;
     // Some models have more logits than tokens. The spare ones print nothing.
@@ -41,11 +43,11 @@ class Reply {
     if (tokens_ == 0) prompt_seconds_ = clock_.lap();
   }
 
-  // The first token comes with the prompt, so it counts towards the prompt's time.
+  // The first token comes with the prompt, so it counts towards the prompt's time. The second may wait for kernels.
   [[nodiscard]] std::string summary(size_t prompt_tokens) const {
     std::string line = fmt::format("prompt {} tokens at {:.1f} tokens/s, reply {} tokens", prompt_tokens,
                                    static_cast<double>(prompt_tokens) / prompt_seconds_, tokens_);
-    if (tokens_ > 1) line += fmt::format(" at {:.1f} tokens/s", static_cast<double>(tokens_ - 1) / reply_seconds_);
+    if (tokens_ > 2) line += fmt::format(" at {:.1f} tokens/s", static_cast<double>(tokens_ - 2) / reply_seconds_);
     return line;
   }
 

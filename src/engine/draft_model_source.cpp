@@ -41,6 +41,7 @@ void DraftModelSource::start(Tokens text, const Progress& progress) {
   confirmed_ = 0;
   if (evidence(text) == 0) return;
   sequence_.absorb(take_unseen(text), progress);
+  sequence_.prepare(1, progress);
   sequence_.prepare(2, progress);  // the last token of an accepted draft, and the one after it
 }
 

@@ -90,7 +90,6 @@ void Sequence::prepare(size_t prompt_size, const Progress& progress) {
     count = batch_size(size() + done, prompt_size - done);
     backend_.prepare(role_of(count), count, size() + done, progress);
   }
-  backend_.prepare(Role::decode, 1, size() + prompt_size, progress);
 }
 
 Tokens Sequence::absorb_before(Tokens prompt, size_t index, const Progress& progress) {
@@ -149,6 +148,9 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
     return Stop::limit;
   }
   backend_.finish();  // an exception may have left picks behind
+  reserve(prompt.size());
+  const auto reply_is_ready = [&, position = size() + prompt.size()] { return backend_.prepare_aside(1, position); };
+  if (limit > 1) reply_is_ready();  // its kernels are built while the prompt is read
   const Tokens last = absorb_before(prompt, prompt.size() - 1, progress);
   backend_.pick(role_of(last.size()), append(last));
   if (drafter != nullptr) drafter->start(tokens_, progress);
@@ -159,7 +161,7 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
   std::vector<Token> draft;
   Clock clock;
   for (bool first = true;; first = false) {
-    const bool queued = draft.empty() && size() < end && queue_ahead(drafter);
+    const bool queued = draft.empty() && size() < end && (!first || reply_is_ready()) && queue_ahead(drafter);
     const Tokens picks = backend_.take_picks();
     const size_t accepted = std::ranges::mismatch(draft, picks).in1 - draft.begin();
     if (first) progress(prompt.size(), prompt.size());
@@ -174,6 +176,7 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
     }
     if (accepted < draft.size()) truncate(before_draft + accepted);
     if (size() == end) return limit - 1 <= room ? Stop::limit : Stop::context_full;
+    if (first && !queued) backend_.prepare(Role::decode, 1, size(), progress);
     clock.lap();
     if (queued) {
       tokens_.push_back(picks.front());

@@ -36,7 +36,7 @@ class Sequence {
   // fall back to its checkpoint or to nothing: size() tells.
   void truncate(uint32_t wanted);
 
-  // Builds and allocates all that generate() needs for a next prompt of this length.
+  // Builds and allocates all that generate() needs for its first token after a next prompt of this length.
   void prepare(size_t prompt_size, const Progress& progress);
 
   // Adds a prompt whose output nobody needs.

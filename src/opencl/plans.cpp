@@ -147,17 +147,21 @@ bool Plans::get_aside(const PlanKey& wanted) {
   try {
     std::vector<Launch> launches = lower(wanted);
     resident_.arena.settle();
-    if (const std::set<ProgramSpec> specs = programs_of(launches); !programs_.missing(specs).empty()) {
-      if (!started_.insert(wanted).second) fail("its kernels were not built (--verbose says why)");
+    const std::set<ProgramSpec> specs = programs_of(launches);
+    const bool built = programs_.missing(specs).empty();
+    if (!built && started_.insert(wanted).second) {
       programs_.start_building(specs);
       return false;
     }
+    if (wanted.columns == 1) return true;
+    if (!built) fail("its kernels were not built (--verbose says why)");
     const std::optional<Fault> fault = find_fault(wanted, launches);
     if (!fault) return plans_.emplace(wanted, Plan(std::move(launches), programs_)).second;
     if (fault->packed.empty()) fail("in '{}', {}", name_of(fault->step), fault->what);
     avoid(wanted, *fault);
     started_.erase(wanted);
   } catch (const Error& error) {
+    if (wanted.columns == 1) return true;
     options_.log(LogLevel::notice, fmt::format("{} verifies no drafts in batches of {}: {}",
                                                resident_.device.profile().name, wanted.columns, error.what()));
     given_up_.insert(wanted);

@@ -29,7 +29,8 @@ class Plans {
   Plan& get(const PlanKey& wanted, const Progress& progress);
 
   // Whether get() would return at once. If not, the programs are being built in the background, or the plan has been
-  // given up: another variant or another side would change the bits of a reply.
+  // given up: another variant or another side would change the bits of a reply. That of one column is never given up,
+  // so its faults are left to get().
   bool get_aside(const PlanKey& wanted);
 
   // Starts on their programs, which needs no weights.

@@ -26,15 +26,13 @@ steps::Capacity cache_layout(const steps::Model& model, const steps::Capacity& c
   return KvCache::longest_context(model, both, options.profile.largest_buffer) == both.context ? both : capacity;
 }
 
-// Those that a prompt of so many tokens and its reply start with.
+// Those that lead to the first token after a prompt of so many.
 std::vector<PlanKey> first_plans(const steps::Model& model, uint32_t prompt, uint32_t micro_batch) {
-  std::vector<PlanKey> keys = {{StepRange{0, model.steps.size()}, Role::decode, 1}, {{}, Role::decode, 1}};
+  std::vector<PlanKey> keys = {{{}, Role::decode, 1}, {StepRange{model.tail, model.steps.size()}, Role::decode, 1}};
   for (const uint32_t columns : {std::min(prompt, micro_batch), (prompt - 1) % micro_batch + 1}) {
-    if (columns > 1)
-      keys.emplace_back(StepRange{0, model.tail}, columns > steps::kWidestDecode ? Role::prefill : Role::decode,
-                        columns);
+    keys.emplace_back(StepRange{0, columns == 1 ? model.steps.size() : model.tail},
+                      columns > steps::kWidestDecode ? Role::prefill : Role::decode, columns);
   }
-  if (keys.size() > 2) keys.emplace_back(StepRange{model.tail, model.steps.size()}, Role::decode, 1);
   return keys;
 }
 

@@ -52,14 +52,17 @@ std::vector<bool> Trial::steps_needed(std::optional<size_t> partner) const {
 
 Plan Trial::plan_of(size_t step) {
   const std::span<const Launch> real = subject_.launches_of(step);
-  lowering_.add_alone(step, end(), real.front().input);
+  if (step == twin_.model.steps.size()) {
+    lowering_.add_sampling();
+  } else {
+    lowering_.add_alone(step, end(), real.front().input);
+  }
   std::vector<Launch> launches = lowering_.take();
   if (programs_of(launches) != programs_of(real)) throw std::logic_error("a trial has other programs than its step");
   return {std::move(launches), subject_.programs};
 }
 
-Plan Trial::take_plan() {
-  std::vector<Launch> launches = lowering_.take();
+Plan Trial::plan_from(std::vector<Launch> launches) {
   subject_.programs.build(programs_of(launches), ignore_progress);
   for (const Launch& launch : launches) {
     if (const Program& program = subject_.programs.at(launch.program); !program.handle)

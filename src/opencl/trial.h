@@ -37,7 +37,6 @@ class Trial {
   Trial(const Subject& subject, const steps::Model& model, std::optional<size_t> partner = {});
 
   [[nodiscard]] Resident& twin() { return twin_; }
-  [[nodiscard]] Lowering& lowering() { return lowering_; }
 
   // Of a batch. It spans more than one work-group of any kernel.
   [[nodiscard]] uint32_t columns() const { return columns_; }
@@ -45,11 +44,11 @@ class Trial {
   // The columns that memory must hold, since groups run past a batch's end.
   [[nodiscard]] uint32_t room() const;
 
-  // The launches that the subject's plan has for this step.
+  // The launches that the subject's plan has for this step, or for sampling.
   Plan plan_of(size_t step);
 
-  // Of what has been added to lowering().
-  Plan take_plan();
+  // Of launches that were lowered on twin(). It builds those that the subject lacks.
+  Plan plan_from(std::vector<Launch> launches);
 
   // Column c is `distinct[c % distinct.size()]`.
   void write_plain(steps::Value value, std::span<const Vector> distinct, uint32_t columns);

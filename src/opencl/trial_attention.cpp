@@ -51,9 +51,19 @@ class AttentionTrial {
   }
 
  private:
+  // Either role's kernel can fill the cache, so one that is built already is taken.
   Plan store_of(size_t owner) {
-    trial_.lowering().add_store_alone(owner);
-    return trial_.take_plan();
+    const auto in_role = [&](steps::Role role) {
+      Lowering lowering(trial_.twin(), subject_.variants, role, kPagePositions);
+      lowering.add_store_alone(owner);
+      return lowering.take();
+    };
+    const auto is_built = [&](const std::vector<Launch>& launches) {
+      return subject_.programs.missing(programs_of(launches)).empty();
+    };
+    std::vector<Launch> own = in_role(subject_.role);
+    if (!is_built(own) && is_built(in_role(steps::Role::prefill))) own = in_role(steps::Role::prefill);
+    return trial_.plan_from(std::move(own));
   }
 
   // From here on the step's last launch runs, which merges splits if there are any.
@@ -75,9 +85,8 @@ class AttentionTrial {
   }
 
   void store(uint32_t first, uint32_t end) {
-    const uint32_t at_once = subject_.role == steps::Role::decode ? kPagePositions : trial_.columns();
     for (uint32_t count = 0; first < end; first += count) {
-      count = std::min(at_once, end - first);
+      count = std::min(kPagePositions, end - first);
       const std::vector<Vector> inputs = inputs_of(owner_, count);
       trial_.write_plain(owner_.input, inputs, count);
       trial_.run(store_, columns_from(first, count));

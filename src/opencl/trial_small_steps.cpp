@@ -84,8 +84,7 @@ Verdict try_sampling(const Subject& subject) {
   const uint32_t vocabulary = model.vocabulary();
   Trial trial(subject, model);
   Noise noise;
-  trial.lowering().add_sampling();
-  Plan plan = trial.take_plan();
+  Plan plan = trial.plan_of(subject.step);
   const auto token_at = [&](uint32_t fifths) {
     return static_cast<steps::Token>(uint64_t{vocabulary - 1} * fifths / 5);
   };

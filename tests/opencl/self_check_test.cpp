@@ -159,7 +159,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(
         Miscompilation{"WrongHeaders", "embed", Role::decode, 1, "header[1 + lane / 4]", "header[2 - lane / 4]"},
         Miscompilation{"OneColumnOfAPrompt", "product", Role::prefill, 64, "(own.first + c) * TURN_CELLS + i",
-                       "(own.first + (c == 5 ? 4 : c)) * TURN_CELLS + i"},
+                       "(own.first + (own.first + c == 5 ? c - 1 : c)) * TURN_CELLS + i"},
         Miscompilation{"AnUnwrittenTile", "product", Role::decode, 1, "finishes && lane / PART_LANES",
                        "tile != 1 && finishes && lane / PART_LANES"},
         Miscompilation{"AnExpertsWeight", "experts", Role::decode, 1, "values *= factors.weight", "values *= 0.25f"},
