@@ -99,7 +99,7 @@ class Bench final : public Command {
     settings.times_steps = profiles_;
     const steps::Sampling sampling = sampling_.settings();
     engine::Engine engine(file, settings, engine_.context, ProgressBar("Loading"));
-    const BenchResult setup = {path,
+    const BenchResult setup = {path.string(),
                                {},
                                variant.features,
                                variant.key_type,

@@ -2,11 +2,13 @@
 #include <csignal>
 #include <new>
 
+#include "base/system.h"
 #include "commands.h"
 #include "terminal.h"
 
 int main(int argc, char** argv) {
   using namespace clove::app;
+  clove::prepare_standard_streams();
   try {
     const std::array<NamedCommand, 7> commands = {{
         {"run", "Complete a prompt", make_run_command()},

@@ -1,23 +1,24 @@
 #include "terminal.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace clove::app {
 namespace {
 
-volatile std::sig_atomic_t interrupted = 0;
+std::atomic<bool> interrupted = false;  // Windows sets it from another thread
 bool bar_is_drawn = false;
 
 void note_interrupt(int signal) {
-  interrupted = 1;
+  interrupted = true;
   static_cast<void>(std::signal(signal, SIG_DFL));
 }
 
@@ -33,7 +34,7 @@ void catch_interrupts() {
 }
 
 void throw_if_interrupted() {
-  if (interrupted != 0) throw Interrupted();
+  if (interrupted) throw Interrupted();
 }
 
 void print_note(std::string_view line) {
@@ -61,7 +62,7 @@ void ProgressBar::operator()(uint64_t done, uint64_t total) {
   throw_if_interrupted();
   if (done >= total) return erase_bar();
   const auto now = std::chrono::steady_clock::now();
-  if (now - drawn_ < kRedraw || isatty(STDERR_FILENO) == 0) return;
+  if (now - drawn_ < kRedraw || !errors_go_to_terminal()) return;
   drawn_ = now;
   bar_is_drawn = true;
   const double share = static_cast<double>(done) / static_cast<double>(total);

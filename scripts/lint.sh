@@ -32,8 +32,8 @@ check() {
 
 tidy() {
   [[ -f $build/compile_commands.json ]] || die "$build is not configured: run scripts/test.sh first"
-  printf '%s\0' "$@" | xargs -0 -n 1 -P "$(nproc)" clang-tidy-14 --quiet -p "$build" 2>&1 |
-    sed --unbuffered '/^[0-9]* warnings\? generated\.$/d'
+  [[ $* != */windows/* ]] || install_packages g++-mingw-w64-x86-64-posix
+  python3 scripts/tidy.py "$build" "$@"
 }
 
 # These programs link llama.cpp, so they are no part of the build.

@@ -1,4 +1,6 @@
-find_package(GTest REQUIRED)
+if(NOT CLOVE_QUICK_BUILD)
+  add_compile_options(-O1)  # builds twice as fast
+endif()
 
 # One GoogleTest program for a folder of tests/. A slow one runs in SHARDS parts, side by side.
 function(clove_test name)
@@ -6,9 +8,8 @@ function(clove_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(test_${name} PRIVATE ${TEST_USES} GTest::gmock GTest::gtest_main)
+  target_link_libraries(test_${name} PRIVATE ${TEST_USES} clove_program GTest::gmock GTest::gtest_main)
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_compile_options(test_${name} PRIVATE -O1)  # builds twice as fast
   if(NOT TEST_SHARDS)
     add_test(NAME ${name} COMMAND test_${name})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT POCL_WORK_GROUP_SPECIALIZATION=0)  # or PoCL compiles twice

@@ -36,7 +36,8 @@ bool is_safe_path(std::string_view path) {
   const std::string framed = fmt::format("/{}/", path);
   const auto has = [&](std::string_view part) { return framed.find(part) != std::string::npos; };
   const auto is_control = [](unsigned char letter) { return std::iscntrl(letter) != 0; };
-  return path.size() <= kMaxLength && !has("//") && !has("/./") && !has("/../") && !has("\\") &&
+  const bool names_a_drive = path.size() > 1 && path[1] == ':';
+  return path.size() <= kMaxLength && !has("//") && !has("/./") && !has("/../") && !has("\\") && !names_a_drive &&
          std::ranges::none_of(path, is_control);
 }
 

@@ -2,37 +2,15 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
+
 namespace clove {
 
-using Bytes = std::span<const uint8_t>;
-
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
-
-// An open file, closed on destruction. A failure is an Error that names the file.
-class Descriptor {
- public:
-  // `flags` are those of open(2). Errors call the file `name`, or `path` if that is empty.
-  Descriptor(const std::filesystem::path& path, int flags, const std::filesystem::path& name = {});
-  ~Descriptor();
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  [[nodiscard]] int number() const { return number_; }
-  void write(const void* data, size_t size) const;
-
-  // Waits until what was written is on the disk.
-  void sync() const;
-
- private:
-  std::filesystem::path name_;
-  int number_;
-};
 
 // A whole file, mapped read-only.
 class MappedFile {
@@ -73,7 +51,7 @@ class AtomicFile {
 // A file that grows at its end, over several runs. It is created if absent.
 class GrowingFile {
  public:
-  explicit GrowingFile(const std::filesystem::path& path);
+  explicit GrowingFile(const std::filesystem::path& path) : file_(path, Descriptor::Purpose::grow) {}
 
   void write(const void* data, size_t size) { file_.write(data, size); }
   void sync() { file_.sync(); }
@@ -85,13 +63,12 @@ class GrowingFile {
 // A lock between processes, held until destruction or the end of the process. The file is created if absent.
 class FileLock {
  public:
-  explicit FileLock(const std::filesystem::path& path);
+  explicit FileLock(const std::filesystem::path& path) : file_(path, Descriptor::Purpose::lock) {}
 
   // False if someone else holds it.
-  [[nodiscard]] bool try_lock();
+  [[nodiscard]] bool try_lock() { return file_.try_lock(); }
 
  private:
-  std::filesystem::path path_;
   Descriptor file_;
 };
 

@@ -1,8 +1,10 @@
 // What the operating system gives besides files.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 
 namespace clove {
 
@@ -25,5 +27,26 @@ class SharedLibrary {
 };
 
 uint64_t physical_memory();
+
+inline constexpr size_t kHugePage = 2 << 20;
+
+using Pages = std::unique_ptr<uint8_t, void (*)(void*)>;
+
+// `bytes` is a multiple of kHugePage. The pages are huge where the system offers that. Null if memory is short.
+Pages allocate_pages(size_t bytes);
+
+// What an Arm processor has beyond NEON. All false on others.
+struct ArmExtensions {
+  bool dot_products = false;
+  bool int8_matrices = false;
+};
+
+ArmExtensions arm_extensions();
+
+// For programs, before any input or output: the standard streams then carry bytes unchanged.
+void prepare_standard_streams();
+
+// Whether standard error is a terminal that takes escape sequences.
+bool errors_go_to_terminal();
 
 }  // namespace clove

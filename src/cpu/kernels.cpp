@@ -1,12 +1,13 @@
 // Highway includes this file once for each target.
 #include "cpu/kernels.h"
 
+#include "base/system.h"
+
 #ifdef __x86_64__
 #define HWY_WANT_SSSE3 1
 #define HWY_BASELINE_TARGETS HWY_SSSE3
 #define HWY_DISABLED_TARGETS (HWY_SSE4 | HWY_AVX3_DL)
 #else
-#include <sys/auxv.h>
 #define HWY_COMPILE_ONLY_STATIC
 #endif
 
@@ -40,9 +41,9 @@ std::vector<Kernels> supported_kernels() {
   if ((targets & HWY_SSSE3) != 0) supported.push_back(N_SSSE3::kernels("SSSE3"));
 #else
   using N_NEON::Dot;
-  if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) supported.push_back(N_NEON::kernels<Dot::matrices>("NEON with i8mm"));
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0)
-    supported.push_back(N_NEON::kernels<Dot::quads>("NEON with dot products"));
+  const ArmExtensions extensions = arm_extensions();
+  if (extensions.int8_matrices) supported.push_back(N_NEON::kernels<Dot::matrices>("NEON with i8mm"));
+  if (extensions.dot_products) supported.push_back(N_NEON::kernels<Dot::quads>("NEON with dot products"));
   supported.push_back(N_NEON::kernels("NEON"));
 #endif
   return supported;

@@ -29,6 +29,7 @@ void await(const std::atomic<int32_t>& counter, Done done) {
 ThreadPool::~ThreadPool() {
   unclaimed_ = -1;
   unclaimed_.notify_all();
+  for (std::thread& worker : workers_) worker.join();  // Android's NDK 27 has no std::jthread
 }
 
 void ThreadPool::work(uint32_t thread) {

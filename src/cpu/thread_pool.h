@@ -40,7 +40,7 @@ class ThreadPool {
   Job job_;                                         // read only by who holds a claim
   alignas(64) std::atomic<int32_t> unclaimed_ = 0;  // below zero to stop
   alignas(64) std::atomic<int32_t> unfinished_ = 0;
-  std::vector<std::jthread> workers_;  // started by the first job
+  std::vector<std::thread> workers_;  // started by the first job
 };
 
 }  // namespace clove::cpu

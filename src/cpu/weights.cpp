@@ -1,7 +1,5 @@
 #include "cpu/weights.h"
 
-#include <sys/mman.h>
-
 #include "base/error.h"
 #include "base/parallel.h"
 #include "steps/packed_layout.h"
@@ -9,7 +7,6 @@
 namespace clove::cpu {
 
 void Weights::hold(std::span<const steps::Matrix* const> matrices, uint32_t threads, const Progress& progress) {
-  constexpr size_t kHugePage = 2 << 20;
   steps::StripTable added;
   std::vector<const steps::Matrix*> missing;
   size_t bytes = 0;
@@ -20,10 +17,9 @@ void Weights::hold(std::span<const steps::Matrix* const> matrices, uint32_t thre
   }
   if (bytes == 0) return;
   bytes = round_up(bytes, kHugePage);
-  decltype(memory_)::value_type memory(static_cast<uint8_t*>(std::aligned_alloc(kHugePage, bytes)), std::free);
+  Pages memory = allocate_pages(bytes);
   if (!memory)
     fail("too little memory for {} MiB of weights: close other programs, or use a smaller model", bytes >> 20);
-  madvise(memory.get(), bytes, MADV_HUGEPAGE);  // only a hint
 
   std::vector<std::pair<steps::Strips, uint8_t*>> tasks;
   uint8_t* next = memory.get();

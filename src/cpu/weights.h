@@ -1,10 +1,8 @@
 // Where the CPU finds each packed strip.
 #pragma once
 
-#include <cstdlib>
-#include <memory>
-
 #include "base/callbacks.h"
+#include "base/system.h"
 #include "steps/processor.h"
 
 namespace clove::cpu {
@@ -25,7 +23,7 @@ class Weights {
  private:
   const steps::Model& model_;
   steps::StripTable strips_;
-  std::vector<std::unique_ptr<uint8_t, decltype(&std::free)>> memory_;
+  std::vector<Pages> memory_;
   uint64_t bytes_ = 0;
 };
 

@@ -1,6 +1,3 @@
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
-
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cl)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
 set(embedder ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
@@ -10,6 +7,5 @@ add_custom_command(
   DEPENDS ${kernels} ${embedder}
   COMMENT "Embedding the OpenCL kernels")
 
-clove_layer(opencl USES clove_steps PkgConfig::XXHASH)
+clove_layer(opencl USES clove_steps xxHash::xxhash OpenCL::Headers)
 target_sources(clove_opencl PRIVATE ${embedded})
-target_include_directories(clove_opencl SYSTEM PUBLIC ${OPENCL_HEADERS})

@@ -37,28 +37,6 @@ char byte_of(const Vocabulary& vocabulary, Token token) {
   fail_corrupt("byte token {} is not spelled like <0x0A>", token);
 }
 
-// What each token prints, end to end.
-class Pieces {
- public:
-  Pieces(const Vocabulary& vocabulary, const Scheme& scheme) {
-    for (Token token = 0; token < vocabulary.size(); ++token) {
-      const TokenKind kind = vocabulary.kind(token);
-      if (kind == TokenKind::normal) scheme.decode(vocabulary.spelling(token), bytes_);
-      if (kind == TokenKind::user_defined) bytes_ += vocabulary.spelling(token);
-      if (kind == TokenKind::byte) bytes_ += byte_of(vocabulary, token);
-      offsets_.push_back(bytes_.size());
-    }
-  }
-
-  std::string_view operator[](Token token) const {
-    return std::string_view(bytes_).substr(offsets_[token], offsets_[token + 1] - offsets_[token]);
-  }
-
- private:
-  std::string bytes_;
-  std::vector<size_t> offsets_ = {0};
-};
-
 void encode_plain(const Scheme& scheme, std::string_view text, PairMerger& merger, std::vector<Token>& tokens) {
   if (text.empty()) return;
   const std::string normalized = scheme.normalize(text);
@@ -85,6 +63,28 @@ Token checked(const Vocabulary& vocabulary, Token token) {
 }
 
 }  // namespace
+
+// What each token prints, end to end.
+class Pieces {
+ public:
+  Pieces(const Vocabulary& vocabulary, const Scheme& scheme) {
+    for (Token token = 0; token < vocabulary.size(); ++token) {
+      const TokenKind kind = vocabulary.kind(token);
+      if (kind == TokenKind::normal) scheme.decode(vocabulary.spelling(token), bytes_);
+      if (kind == TokenKind::user_defined) bytes_ += vocabulary.spelling(token);
+      if (kind == TokenKind::byte) bytes_ += byte_of(vocabulary, token);
+      offsets_.push_back(bytes_.size());
+    }
+  }
+
+  std::string_view operator[](Token token) const {
+    return std::string_view(bytes_).substr(offsets_[token], offsets_[token + 1] - offsets_[token]);
+  }
+
+ private:
+  std::string bytes_;
+  std::vector<size_t> offsets_ = {0};
+};
 
 struct Tokenizer::Parts {
   Parts(const gguf::Metadata& metadata, SchemeMaker make_scheme)

@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "base/printable.h"
+#include "base/system.h"
 #include "support/helpers.h"
 
 namespace clove {
@@ -14,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 using test::error_of;
 using test::TempFolder;
+using testing::AllOf;
 using testing::HasSubstr;
 
 auto count_entries(const TempFolder& folder) { return std::distance(fs::directory_iterator(folder.path()), {}); }
@@ -25,19 +27,14 @@ void write_whole(const fs::path& path, std::string_view content) {
 }
 
 TEST(Files, ErrorsNameTheFileAndTheCause) {
+  const std::string absent = std::system_category().message(2);  // ENOENT, and on Windows ERROR_FILE_NOT_FOUND
   const TempFolder folder;
-  EXPECT_THAT(error_of([&] { MappedFile{folder / "absent"}; }), HasSubstr("absent (No such file or directory): check"));
+  EXPECT_THAT(error_of([&] { MappedFile{folder / "absent"}; }), HasSubstr("absent (" + absent + "): check the"));
   EXPECT_THAT(error_of([&] { MappedFile{folder.path()}; }), HasSubstr("not a folder"));
   EXPECT_THAT(error_of([&] { read_file(folder.path()); }), HasSubstr("not a folder"));
   EXPECT_THAT(error_of([&] { write_whole(folder.path(), "x"); }), HasSubstr("not a folder"));
-  EXPECT_THAT(error_of([&] { write_whole(folder / "absent/out", "x"); }), HasSubstr("absent/out (No such file"));
-  EXPECT_THAT(error_of([&] { write_whole("/dev/full", "x"); }), HasSubstr("free some space"));
-}
-
-TEST(MappedFile, RefusesAPipeWithoutWaitingForItsWriter) {
-  const TempFolder folder;
-  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(error_of([&] { MappedFile{folder / "pipe"}; }), HasSubstr("is a pipe"));
+  EXPECT_THAT(error_of([&] { write_whole(folder / "absent/out", "x"); }),
+              AllOf(HasSubstr("absent/out ("), HasSubstr("): check the path")));
 }
 
 TEST(MappedFile, ReleaseKeepsItsContentAndSparesOtherMemory) {
@@ -70,6 +67,85 @@ TEST(AtomicFile, TwoWritersDoNotMix) {
   EXPECT_EQ(count_entries(folder), 1);
 }
 
+TEST(FileLock, HasOneHolderAtATime) {
+  const TempFolder folder;
+  FileLock second(folder / "lock");
+  {
+    FileLock first(folder / "lock");
+    EXPECT_TRUE(first.try_lock());
+    EXPECT_FALSE(second.try_lock());
+  }
+  EXPECT_TRUE(second.try_lock());
+}
+
+TEST(FileLock, LetsItsFileBeReadAndRemoved) {
+  const TempFolder folder;
+  const fs::path path = folder.write("lock", "note");
+  FileLock waiting(path);
+  {
+    FileLock holder(path);
+    ASSERT_TRUE(holder.try_lock());
+    EXPECT_EQ(read_file(path), "note");
+  }
+  EXPECT_TRUE(fs::remove(path));
+}
+
+TEST(FileLock, EndsWithItsProcess) {
+  // On Windows the child starts afresh, and would make a TempFolder of its own.
+  const fs::path path = "files_test.lock";
+  const auto lock_and_die = [&] {
+    FileLock lock(path);
+    std::_Exit(lock.try_lock() ? 7 : 0);
+  };
+  EXPECT_EXIT(lock_and_die(), testing::ExitedWithCode(7), "");
+  EXPECT_TRUE(FileLock(path).try_lock());
+  fs::remove(path);
+}
+
+TEST(GrowingFile, AddsToWhatIsThere) {
+  const TempFolder folder;
+  GrowingFile(folder / "file").write("one\n", 4);
+  GrowingFile again(folder / "file");
+  again.write("two", 3);
+  again.sync();
+  EXPECT_EQ(read_file(folder / "file"), "one\ntwo");
+}
+
+TEST(PrivateFolder, StaysUsableByItsOwner) {
+  const TempFolder folder;
+  create_private_folder(folder / "a/b");
+  write_whole(folder / "a/b/file", "kept");
+  create_private_folder(folder / "a/b");
+  EXPECT_EQ(read_file(folder / "a/b/file"), "kept");
+#ifndef _WIN32
+  EXPECT_EQ(fs::status(folder / "a/b").permissions(), fs::perms::owner_all);
+#endif
+}
+
+TEST(SharedLibrary, NamesAFileThatIsNone) {
+  const TempFolder folder;
+  EXPECT_THAT(error_of([&] { SharedLibrary{folder.write("text.dll", "text")}; }), HasSubstr("text.dll"));
+}
+
+#ifdef _WIN32
+
+TEST(AtomicFile, WritesToADevice) {
+  EXPECT_NO_THROW(write_whole("NUL", "x"));
+  EXPECT_THAT(error_of([] { MappedFile{"NUL"}; }), HasSubstr("is a pipe or a device"));
+}
+
+#else
+
+TEST(AtomicFile, ReportsAFullDisk) {
+  EXPECT_THAT(error_of([] { write_whole("/dev/full", "x"); }), HasSubstr("free some space"));
+}
+
+TEST(MappedFile, RefusesAPipeWithoutWaitingForItsWriter) {
+  const TempFolder folder;
+  ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
+  EXPECT_THAT(error_of([&] { MappedFile{folder / "pipe"}; }), HasSubstr("is a pipe"));
+}
+
 TEST(AtomicFile, KeepsLinksAndPipes) {
   const TempFolder folder;
   fs::create_symlink(folder.write("target", "old"), folder / "link");
@@ -86,16 +162,7 @@ TEST(AtomicFile, KeepsLinksAndPipes) {
   EXPECT_EQ(line, "through");
 }
 
-TEST(FileLock, HasOneHolderAtATime) {
-  const TempFolder folder;
-  FileLock second(folder / "lock");
-  {
-    FileLock first(folder / "lock");
-    EXPECT_TRUE(first.try_lock());
-    EXPECT_FALSE(second.try_lock());
-  }
-  EXPECT_TRUE(second.try_lock());
-}
+#endif
 
 TEST(Printable, EscapesAndShortens) {
   EXPECT_EQ(printable("a\n\x1b[2J\xff"), "a\\x0a\\x1b[2J\\xff");

@@ -1,1 +1,3 @@
-clove_test(hub USES clove_hub)
+if(CLOVE_HUB)
+  clove_test(hub USES clove_hub)
+endif()

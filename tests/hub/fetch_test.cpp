@@ -199,8 +199,8 @@ TEST_F(Fetch, ExplainsTheHubsAnswers) {
 }
 
 TEST_F(Fetch, RefusesFileNamesThatLeaveTheCache) {
-  for (const std::string& path :
-       {std::string("../m.gguf"), std::string("x/../../m.gguf"), (cache_ / "m.gguf").string()}) {
+  for (const std::string& path : {std::string("../m.gguf"), std::string("x/../../m.gguf"), std::string("C:/m.gguf"),
+                                  (cache_ / "m.gguf").string()}) {
     files_ = {{path, content_}};
     EXPECT_THAT(refusal(), HasSubstr("unsafe file name"));
   }

@@ -1,15 +1,28 @@
 """Runs other programs for the checks."""
 
 import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+QEMU_ARM = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 
 
-def run(*command):
-    """The finished process. A failure raises, with the end of what the program said."""
-    done = subprocess.run(
-        [str(word) for word in command], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=600
-    )
-    if done.returncode != 0:
+def run(*command, status=0, **options):
+    """The finished process. Another status raises, with the end of what it said. Options are subprocess.run's."""
+    options = {"input": "", "encoding": "utf-8"} | options
+    done = subprocess.run([str(word) for word in command], capture_output=True, timeout=600, **options)
+    if done.returncode != status:
         raise AssertionError(
             f"{command} ended with status {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-2000:]}"
         )
     return done
+
+
+def build_for(preset, *targets):
+    """Builds targets for another system, quickly and with warnings as errors, and returns their folder."""
+    folder = ROOT / f"build-check-{preset}"
+    options = ["-DCLOVE_QUICK_BUILD=ON", "-DCLOVE_TESTS=ON", "-DCMAKE_CXX_FLAGS=-Werror"]
+    run(ROOT / "scripts/library_sources.sh")
+    run("cmake", "-S", ROOT, "-B", folder, "--preset", preset, *options)
+    run("cmake", "--build", folder, "--target", *targets)
+    return folder

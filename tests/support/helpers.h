@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <string>
 #include <string_view>
 
@@ -17,9 +18,9 @@ namespace clove::test {
 class TempFolder {
  public:
   TempFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "clove-test-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) fail("cannot create {}: check TMPDIR", name);
-    path_ = name;
+    std::random_device random;
+    path_ = std::filesystem::temp_directory_path() / fmt::format("clove-test-{:08x}{:08x}", random(), random());
+    if (!std::filesystem::create_directory(path_)) fail("{} exists already: try again", path_.string());
   }
   ~TempFolder() {
     std::error_code ignored;

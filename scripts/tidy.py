@@ -1,0 +1,83 @@
+#!/usr/bin/env python3
+"""Run clang-tidy on the named sources. Usage: tidy.py BUILD_FOLDER FILE...
+
+Most of its time goes to the libraries' headers, so the sources of a folder are joined into one file. They are pasted,
+not included, since some checks look only at the main file.
+"""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from bisect import bisect_left
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ALONE = {ROOT / line for line in (ROOT / "cmake/compiled_alone.txt").read_text().splitlines()}
+
+# Any #undef makes the check for duplicate includes start afresh.
+SEPARATOR = "\n#undef CLOVE_END_OF_SOURCE\n"
+
+
+def windows_flags():
+    """No native build has this folder. Clang finds neither Debian's C++ headers for mingw nor fmt by itself."""
+    ask = ["x86_64-w64-mingw32-g++-posix", "-print-file-name=include/c++"]
+    library = subprocess.check_output(ask, encoding="utf-8").strip()
+    flags = ["--target=x86_64-w64-mingw32", "-std=c++20", "-DNOMINMAX", "-DWIN32_LEAN_AND_MEAN", f"-I{ROOT / 'src'}"]
+    return [*flags, f"-isystem{library}", f"-isystem{library}/x86_64-w64-mingw32", "-idirafter/usr/include"]
+
+
+def flags_for(folder, build):
+    if folder.name == "windows":
+        return windows_flags()
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        if Path(entry["file"]).resolve().parent == folder:
+            words = shlex.split(entry["command"])
+            return words[1 : words.index("-o")]
+    sys.exit(f"{build} compiles nothing in {folder}: run scripts/test.sh first")
+
+
+def passes(sources, build):
+    """Prints the findings, each at its place in its own source."""
+    texts = [source.read_text(encoding="utf-8") + SEPARATOR for source in sources]
+    lines_before = [0, *accumulate(text.count("\n") for text in texts)]
+
+    def own_place(match):
+        index = bisect_left(lines_before, int(match[1])) - 1
+        return f"{sources[index]}:{int(match[1]) - lines_before[index]}:"
+
+    folder = sources[0].parent
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".cpp") as joined:
+        joined.write("".join(texts))
+        joined.flush()
+        command = ["clang-tidy-14", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        command += [
+            joined.name if len(sources) > 1 else sources[0],
+            "--",
+            f"-iquote{folder}",
+            *flags_for(folder, build),
+        ]
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", check=False)
+    findings = re.sub(r"(?m)^\d+ warnings? generated\.\n", "", done.stdout)
+    print(re.sub(rf"{re.escape(joined.name)}:(\d+):", own_place, findings), end="", flush=True)
+    return done.returncode == 0
+
+
+def main():
+    build, *sources = (Path(word).resolve() for word in sys.argv[1:])
+    units = defaultdict(list)
+    for source in sources:
+        units[source if source in ALONE else source.parent].append(source)
+    largest_first = sorted(units.values(), key=lambda unit: -sum(source.stat().st_size for source in unit))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        results = list(threads.map(lambda unit: passes(unit, build), largest_first))
+    sys.exit(0 if all(results) else 1)
+
+
+main()
