@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -32,14 +34,32 @@ class ThreadPool {
     void (*call)(const void* task, uint32_t index, uint32_t thread) = nullptr;
   };
 
+  // std::atomic::wait would do, but on Windows GCC 12's loses wake-ups.
+  class alignas(64) Counter {
+   public:
+    // Spins, and then sleeps, until `done` holds of the value.
+    template <typename Done>
+    void await(Done done);
+
+    // Call it after a change that others may await.
+    void wake();
+
+    std::atomic<int32_t> value = 0;
+
+   private:
+    std::atomic<int32_t> sleepers_ = 0;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+  };
+
   void post(const Job& job);
   void work(uint32_t thread);
   void serve(uint32_t thread);
 
   uint32_t threads_;
-  Job job_;                                         // read only by who holds a claim
-  alignas(64) std::atomic<int32_t> unclaimed_ = 0;  // below zero to stop
-  alignas(64) std::atomic<int32_t> unfinished_ = 0;
+  Job job_;            // read only by who holds a claim
+  Counter unclaimed_;  // below zero to stop
+  Counter unfinished_;
   std::vector<std::thread> workers_;  // started by the first job
 };
 

@@ -17,6 +17,17 @@ TEST(ThreadPool, RunsEachTaskOnceWhetherItsThreadsSpinOrSleep) {
   }
 }
 
+TEST(ThreadPool, EndsWhileItsThreadsFallAsleep) {
+  for (int microseconds = 900; microseconds < 1300; ++microseconds) {
+    cpu::ThreadPool pool(4);
+    std::atomic<int> done = 0;
+    pool.run(8, [&](uint32_t /*index*/, uint32_t /*thread*/) { ++done; });
+    ASSERT_EQ(done, 8);
+    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(microseconds);
+    while (std::chrono::steady_clock::now() < end) std::this_thread::yield();  // a sleep is too coarse
+  }
+}
+
 TEST(ThreadPool, OthersTakeOverFromAThreadThatIsHeldUp) {
   constexpr int kTasks = 800;
   cpu::ThreadPool pool(2);
