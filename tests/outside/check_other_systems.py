@@ -21,22 +21,23 @@ WINE = Path("/usr/lib/wine")
 
 # No one legacy code page holds all these letters.
 MODEL = "modèle 模型 🌿/модель.gguf"
+QUANTIZED = "quantized.gguf"
 PROMPT = 'naïve 你好 "мир" 🌿 *'
-ON_CPU = ["-m", MODEL, "--device", "cpu", "-t", "2"]
-GREEDY = ["run", *ON_CPU, "--temp", "0", "--ignore-eos"]
+ON_CPU = ["--device", "cpu", "-t", "2"]
+GREEDY = ["run", "-m", MODEL, *ON_CPU, "--temp", "0", "--ignore-eos"]
 
 
 class AnotherSystem:
     """What holds on each. `clove` is the command that starts its build."""
 
     @classmethod
-    def make_model(cls):
+    def make_models(cls):
         scratch = tempfile.TemporaryDirectory()
         cls.addClassCleanup(scratch.cleanup)
         cls.folder = Path(scratch.name)
-        model = cls.folder / MODEL
-        model.parent.mkdir()
-        run(sys.executable, ROOT / "tools/synth_gguf.py", "llama-3.2-1b", "q4_k_m", model, "--tiny")
+        (cls.folder / MODEL).parent.mkdir()
+        for model, weights in (MODEL, "f16"), (QUANTIZED, "q4_k_m"):
+            run(sys.executable, ROOT / "tools/synth_gguf.py", "llama-3.2-1b", weights, cls.folder / model, "--tiny")
 
     def output(self, *command, given=b""):
         """As bytes, so that no line ending is translated."""
@@ -51,12 +52,15 @@ class AnotherSystem:
         self.assertGreater(len(self.same_output(*GREEDY, "-p", PROMPT, "-n", 12)), 12)
 
     def test_logits_are_close(self):
-        words = ["logits", *ON_CPU, "--tokens", ",".join(map(str, range(300, 340))), "--prefill", 33, "-o"]
-        native = np.load(io.BytesIO(self.output(*NATIVE, *words, "/dev/stdout")))
-        self.output(*self.clove, *words, "логиты.npy")
-        error = np.linalg.norm(np.load(self.folder / "логиты.npy") - native) / np.linalg.norm(native)
-        print(f"{type(self).__name__}: logits differ by {error:.1e} of their size", flush=True)
-        self.assertLess(error, 0.02)
+        # Another order of additions rounds some int8 activations the other way, and random weights magnify that.
+        for model, bound in (MODEL, 0.002), (QUANTIZED, 0.05):
+            tokens = ",".join(map(str, range(300, 340)))
+            words = ["logits", "-m", model, *ON_CPU, "--tokens", tokens, "--prefill", 33, "-o"]
+            native = np.load(io.BytesIO(self.output(*NATIVE, *words, "/dev/stdout")))
+            self.output(*self.clove, *words, "логиты.npy")
+            error = np.linalg.norm(np.load(self.folder / "логиты.npy") - native) / np.linalg.norm(native)
+            print(f"{type(self).__name__}, {model}: logits differ by {error:.1e} of their size", flush=True)
+            self.assertLess(error, bound)
 
     def test_text_arrives_unchanged(self):
         self.same_output("tokenize", "-m", MODEL, "-p", PROMPT)
@@ -82,33 +86,37 @@ class AnotherSystem:
 class Arm(AnotherSystem, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.make_model()
+        cls.make_models()
         cls.clove = [*QEMU_ARM, "-cpu", "neoverse-n1", build_for("linux-arm64", "clove") / "clove"]
 
 
 class Windows(AnotherSystem, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.make_model()
-        cls.build = build_for("windows-x64", "clove", "test_gguf")
+        cls.make_models()
+        cls.build = build_for("windows-x64", "clove", "test_gguf", "test_cpu")
         cls.clove = [WINE / "wine64", cls.build / "clove.exe"]
         prefix = cls.folder / "wine"
         prefix.mkdir()
         os.environ.update(WINEPREFIX=str(prefix), WINEDEBUG="-all", LC_ALL="C.UTF-8")
         os.environ["WINEDLLOVERRIDES"] = "mscoree,mshtml,winemenubuilder.exe="  # no downloads, and no menu entries
         # Wine's own processes outlive the one that starts them, and would hold its pipes open.
-        for command in [WINE / "wineserver", "--persistent"], [WINE / "wine64", "wineboot", "--init"]:
+        for command in [WINE / "wineserver", "--persistent"], [WINE / "wine64", "cmd", "/c", "exit"]:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=600)
         cls.addClassCleanup(run, WINE / "wineserver", "--kill")
 
-    def assert_passes(self, suite, *flags, **env):
+    def output_of_suite(self, suite, *flags, **env):
         program = self.build / f"tests/test_{suite}.exe"
         output = run(WINE / "wine64", program, *flags, cwd=self.folder, env=os.environ | env).stdout
         self.assertIn("[       OK ]", output)
         return output
 
     def test_files(self):
-        self.assert_passes("gguf")
+        self.output_of_suite("gguf")
+
+    def test_avx2_kernels_and_threads(self):
+        tests = "--gtest_filter=Products.*:Attending.*Size??:ThreadPool.*"
+        self.assertIn("Testing on CPU (AVX2", self.output_of_suite("cpu", tests, CLOVE_TEST_INSTRUCTIONS="AVX2"))
 
 
 unittest.main()
