@@ -27,7 +27,7 @@ constexpr std::array kOpenclLibraries = {
 constexpr std::string_view kOpenclRemedy =
     "name it in the app's manifest with uses-native-library, or in a shell set LD_LIBRARY_PATH=/vendor/lib64";
 
-// Apps have no HOME, and that of `adb shell` is read-only.
+// Apps have no HOME, and that of `adb shell` is not writable.
 constexpr const char* kHomeVariable = "TMPDIR";
 #else
 constexpr std::array kOpenclLibraries = {"libOpenCL.so.1", "libOpenCL.so"};
