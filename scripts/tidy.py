@@ -72,7 +72,7 @@ def passes(sources, build):
 def main():
     build, *sources = (Path(word).resolve() for word in sys.argv[1:])
     units = defaultdict(list)
-    for source in sources:
+    for source in sorted(set(sources)):
         units[source if source in ALONE else source.parent].append(source)
     largest_first = sorted(units.values(), key=lambda unit: -sum(source.stat().st_size for source in unit))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
