@@ -8,4 +8,5 @@ add_custom_command(
   COMMENT "Embedding the OpenCL kernels")
 
 clove_layer(opencl USES clove_steps xxHash::xxhash OpenCL::Headers)
+target_include_directories(clove_opencl PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_sources(clove_opencl PRIVATE ${embedded})
