@@ -64,15 +64,17 @@ std::optional<Plans::Fault> Plans::examine(const Subject& subject) {
   Fault fault = {subject.step, subject.is_supplied()};
   for (const ProgramSpec& spec : programs_of(launches)) {
     const Program& program = programs_.at(spec);
-    if (program.from_pack) fault.packed.push_back(spec);
+    if (program.from_pack && program.handle) fault.packed.push_back(spec);
     if (!program.handle) {
       fault.what = program.failure;
-    } else if (!fits(programs_.make_kernel(spec).get(), spec.group_size, resident_.device.profile())) {
+    } else if (const Owned<cl_kernel> kernel(api().clCreateKernel(program.handle.get(), spec.kernel.c_str(), nullptr));
+               !kernel) {
+      fault.what = fmt::format("the driver finds no kernel {} in its program", spec.kernel);
+    } else if (!fits(kernel.get(), spec.group_size, resident_.device.profile())) {
       const std::string what = fmt::format("the kernel {} is too large for groups of {}", spec.kernel, spec.group_size);
       return Fault{subject.step, fault.is_supplied, what, spec.maker == Maker::clove ? spec.group_size : 0};
     }
   }
-  if (!fault.what.empty()) fault.packed.clear();
   if (fault.what.empty() && options_.checks) {
     Clock clock;
     const auto [verdict, is_new] = self_check_.check(subject);

@@ -112,9 +112,9 @@ void send(const Device& device, const std::vector<Upload>& uploads, const steps:
           const Progress& progress) {
   size_t slot_bytes = 0;
   for (const Upload& upload : uploads) slot_bytes = std::max(slot_bytes, upload.strips.bytes());
-  const size_t packers =
-      std::min({kMostPackers, uploads.size(), size_t{std::max(std::thread::hardware_concurrency(), 1U)},
-                std::max<size_t>(device.profile().largest_buffer / slot_bytes, 1)});
+  const size_t packers = std::min(
+      {kMostPackers, uploads.size(), size_t{std::max(std::thread::hardware_concurrency(), 1U)},
+       std::max<size_t>(std::min(device.profile().largest_buffer, device.profile().ordinary_buffer) / slot_bytes, 1)});
   const Pinned slots(device, packers * slot_bytes);
   std::vector<std::mutex> in_use(packers);
   parallel_for(
