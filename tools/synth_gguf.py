@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 
 ALIGNMENT = 32
 POOL_BYTES = 32 << 20  # a larger tensor repeats one pool of random blocks
+LARGEST_SOLID = 64 << 10  # bytes of a tensor that a hollow file still holds, such as a norm's gains
 
 
 @dataclass(frozen=True)
@@ -367,7 +368,9 @@ def random_blocks(t: Tensor, blocks: int, rng: np.random.Generator) -> NDArray[n
     return data.reshape(-1)
 
 
-def write_model(out: BinaryIO, keys: dict[str, Any], tensors: list[Tensor], rng: np.random.Generator) -> None:
+def write_model(
+    out: BinaryIO, keys: dict[str, Any], tensors: list[Tensor], rng: np.random.Generator, hollow: bool = False
+) -> None:
     out.write(struct.pack("<4sIQQ", b"GGUF", 3, len(tensors), len(keys)))
     for key, value in keys.items():
         out.write(encode_string(key) + encode_value(value))
@@ -381,6 +384,9 @@ def write_model(out: BinaryIO, keys: dict[str, Any], tensors: list[Tensor], rng:
     for t in tensors:
         out.write(bytes(-out.tell() % ALIGNMENT))
         block = FORMATS[t.format].size
+        if hollow and t.size > LARGEST_SOLID:
+            out.seek(out.truncate(out.tell() + t.size))
+            continue
         if t.size <= 2 << 20:
             out.write(random_blocks(t, t.size // block, rng).data)
             continue
@@ -416,6 +422,7 @@ def main() -> None:
     parser.add_argument("quant", choices=[*FORMATS, "q4_k_m"])
     parser.add_argument("output")
     parser.add_argument("--tiny", action="store_true", help="a few megabytes, for logit comparisons")
+    parser.add_argument("--hollow", action="store_true", help="large tensors are holes, which take no time or disk")
     parser.add_argument("--set", action="append", default=[], metavar="FIELD=VALUE", help="override a Shape field")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
@@ -426,7 +433,7 @@ def main() -> None:
     tensors = list(model_tensors(shape, args.quant))
     with open(args.output, "wb") as out:
         rng = np.random.default_rng(args.seed)
-        write_model(out, keys | architecture_keys(shape) | tokenizer_keys(shape.vocab), tensors, rng)
+        write_model(out, keys | architecture_keys(shape) | tokenizer_keys(shape.vocab), tensors, rng, args.hollow)
     total = sum(t.size for t in tensors)
     print(f"{args.output}: {total / 1e9:.3f} GB, {bytes_per_token(shape, tensors) / 1e9:.3f} GB read per token")
 
