@@ -64,8 +64,14 @@ INLINE float shuffle_xor(float value, uint mask) {
 }
 #endif
 
+// `width` is a power of two, eight at most.
 INLINE float reduce_lanes(float value, uint width, bool adds, local Lanes* lanes) {
-#if HAS_SHUFFLES
+#if HAS_SUB_GROUP_SHUFFLE && defined(SUB_GROUP_WIDTH) && defined(cl_khr_subgroup_clustered_reduce) && LANE_STRIDE == 1
+  // Intel's compiler holds a register for each shuffle through most of a kernel, and none for these.
+#define REDUCE_CLUSTER(size) \
+  (adds ? sub_group_clustered_reduce_add(value, size) : sub_group_clustered_reduce_max(value, size))
+  value = width == 8 ? REDUCE_CLUSTER(8u) : width == 4 ? REDUCE_CLUSTER(4u) : width == 2 ? REDUCE_CLUSTER(2u) : value;
+#elif HAS_SHUFFLES
   UNROLLED for (uint mask = 1; mask < 8; mask *= 2) {
     if (mask < width) {
       const float other = shuffle_xor(value, mask * LANE_STRIDE);
