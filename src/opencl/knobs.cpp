@@ -45,6 +45,7 @@ std::span<const Knob> knobs() {
       {CLOVE_FIELD(paired_matmul.stages), {2, 3}, prefill},
       {CLOVE_FIELD(matmul.stages), {2, 3}, prefill},
       {CLOVE_FIELD(attention.unsplit_values), doubling(4096, 262144), none},
+      {CLOVE_FIELD(query_sharers), {1, 2}, none},
       {CLOVE_FIELD(matvec.columns), doubling(1, 4), none},
       {CLOVE_FIELD(decode_flush), doubling(1, 4096), none},
       {CLOVE_FIELD(prefill_flush), doubling(1, 4096), none},

@@ -164,11 +164,13 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
 
 Launch Lowering::attention_in_floats(size_t index, const Attention& step) const {
   constexpr uint32_t kQueryFloats = 4096;  // that a group keeps in local memory
-  const uint32_t queries = std::min({kQueryFloats / padded_size(step), 32U, tuning().largest_group / 2});
+  const uint32_t sharers = tuning().query_sharers;
+  const uint32_t queries = std::min({kQueryFloats / padded_size(step), 32U, tuning().largest_group / 2 / sharers});
   const uint32_t blocks = blocks_of(step.head_size);
-  const uint32_t group_blocks = std::min(blocks, 4U);
-  ProgramSpec program("attend_prefill", 2 * queries);
-  Launch launch = attention_launch(index, step, program.define("OUTPUT_BLOCKS", group_blocks));
+  const uint32_t group_blocks = round_up(std::min(blocks, 4U), sharers);
+  ProgramSpec program("attend_prefill", 2 * queries * sharers);
+  program.define("SHARERS", sharers).define("OUTPUT_BLOCKS", group_blocks / sharers);
+  Launch launch = attention_launch(index, step, program);
   launch.grid = [queries, heads = step.heads, parts = divide_up(blocks, group_blocks)](const BatchShape& shape) {
     return Grid{heads, divide_up(shape.columns, queries), parts};
   };

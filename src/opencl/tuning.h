@@ -47,6 +47,7 @@ struct Tuning {
   MatmulTuning paired_matmul;  // where a thread takes two strips, and with experts
 
   AttentionTuning attention;
+  uint32_t query_sharers = 1;  // 2 halves a thread's sums in prefill attention: see kernels/attend_prefill.cl
 
   // Each is 0 or 1, and counts only where the device has it.
   uint32_t images = 0;           // projections read their weights' codes through images
