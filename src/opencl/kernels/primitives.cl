@@ -23,6 +23,13 @@
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #endif
 
+// Whether a thread has the registers to hold the next cell of weights as well. Intel's have 128.
+#ifdef SUB_GROUP_WIDTH
+#define LOADS_AHEAD false
+#else
+#define LOADS_AHEAD true
+#endif
+
 // Each kernel takes the arena (src/opencl/arena.h) first, and offsets into it among its numbers.
 #define ARENA global uint4* arena
 #define IN_ARENA(type, at) ((global type*)(arena + (at)))
@@ -34,6 +41,16 @@
 #define LOWEST (-1e30f)
 
 INLINE uint thread_index(void) { return (uint)get_local_id(0) % GROUP_SIZE; }
+
+// Zero, from a number below 2^31 that changes in a loop. Intel's compiler hoists every address that it can out of a
+// loop, into a register of its own. It cannot do so with those that this is part of.
+INLINE uint varying_zero(uint varying) {
+#ifdef SUB_GROUP_WIDTH
+  return varying >> 31;
+#else
+  return 0;
+#endif
+}
 
 // Selects where indexing could move the vector out of registers.
 INLINE float of_four(float4 values, uint index) {

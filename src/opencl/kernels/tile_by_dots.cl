@@ -10,6 +10,7 @@
 
 typedef struct {
   float4 sums[QUERIES];
+  uint zero;  // a varying_zero()
 } Walk;
 
 // In scratch->shared, after the queries. The spare vectors spread the banks.
@@ -64,6 +65,7 @@ INLINE void quantize_piece(Attention step, local float4* piece) {
 
 STAGE void start_walk(Attention step, Walk* walk, local DecodeScratch* scratch) {
   UNROLLED for (uint h = 0; h < QUERIES; ++h) walk->sums[h] = 0;
+  walk->zero = 0;
   if (thread_index() < QUERIES * SLICES)
     scratch->softmaxes[thread_index() / SLICES][thread_index() % SLICES] = (float2)(NO_TOP, 0);
   if (step.key_bits == 16) return;
@@ -99,8 +101,8 @@ INLINE void score_tile(Attention step, const Patch* keys, Walk* walk, local Deco
   UNROLLED for (uint i = 0; i < 4; ++i)
       decode_row_of_patch(side_of(step, true), keys + i % 2, i / 2, floats + 2 * i, floats + 2 * i + 1);
   UNROLLED for (uint h = 0; h < QUERIES; ++h) {
-    local const float4* piece = query_of(scratch, h) + thread_place(true).quad;
-    ((local float2*)partial_scores(scratch, h))[thread_index()] =
+    local const float4* piece = query_of(scratch, h) + (thread_place(true).quad + walk->zero);
+    ((local float2*)partial_scores(scratch, h))[thread_index() + walk->zero] =
         step.key_bits == 16 ? score_floats(floats, piece) : score_codes(step, keys, piece);
   }
 }
@@ -135,21 +137,25 @@ INLINE void weigh_slice(Attention step, uint start, Span span, uint h, uint slic
 
 STAGE void weigh_tile(Attention step, uint start, Span span, uint turn, const Patch* values, Walk* walk,
                       local DecodeScratch* scratch) {
+  walk->zero = varying_zero(start);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (FOLDED_PIECES < PIECES) fold_scores(scratch);
   if (thread_index() < QUERIES * SLICES)
-    weigh_slice(step, start, span, thread_index() / SLICES, thread_index() % SLICES, scratch);
+    weigh_slice(step, start, span, thread_index() / SLICES, thread_index() % SLICES + walk->zero, scratch);
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  const uint slice = thread_place(false).position / 8;
-  float4 quads[8];
-  UNROLLED for (uint row = 0; row < 4; ++row)
-      decode_row_of_patch(side_of(step, false), values, row, quads + 2 * row, quads + 2 * row + 1);
-  UNROLLED for (uint h = 0; h < QUERIES; ++h) {
-    const float4 weights[2] = {weights_of(scratch, h, slice)[0], weights_of(scratch, h, slice)[1]};
-    float4 sum = walk->sums[h] * *fade_of(scratch, h, slice);
-    UNROLLED for (uint i = 0; i < 8; ++i) sum = fma((float4)of_four(weights[i / 4], i % 4), quads[i], sum);
-    walk->sums[h] = sum;
+  const uint slice = thread_place(false).position / 8 + walk->zero;
+  // Half of the patch at a time, which takes half the registers.
+  UNROLLED for (uint part = 0; part < 2; ++part) {
+    float4 quads[4];
+    UNROLLED for (uint row = 0; row < 2; ++row)
+        decode_row_of_patch(side_of(step, false), values, 2 * part + row, quads + 2 * row, quads + 2 * row + 1);
+    UNROLLED for (uint h = 0; h < QUERIES; ++h) {
+      const float4 weights = weights_of(scratch, h, slice)[part];
+      float4 sum = part == 0 ? walk->sums[h] * *fade_of(scratch, h, slice) : walk->sums[h];
+      UNROLLED for (uint i = 0; i < 4; ++i) sum = fma((float4)of_four(weights, i), quads[i], sum);
+      walk->sums[h] = sum;
+    }
   }
 }
 
