@@ -67,7 +67,10 @@ constexpr auto kTable = std::to_array<Row>({
     {"QUALCOMM Adreno(TM) 730", "images=1"},
     {"mali", "largest_group=128,images=1,matvec.unit_vectors=1024,attention.heads=2"},
     {"mali-midgard", "largest_group=64"},  // its local memory lies in DRAM
-    {"intel", "largest_group=256"},
+    // A thread has 128 registers at most.
+    {"intel",
+     "largest_group=256,matvec.unit_vectors=1024,matmul.thread_columns=4,paired_matmul.thread_columns=4,"
+     "attention.heads=4,query_sharers=2"},
     {"amd", "largest_group=256"},
 });
 
