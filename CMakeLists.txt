@@ -32,6 +32,8 @@ endforeach()
 
 add_executable(attention_speed EXCLUDE_FROM_ALL tools/attention_speed.cpp)
 target_link_libraries(attention_speed PRIVATE clove_engine)
+add_executable(kernel_sources EXCLUDE_FROM_ALL tools/kernel_sources.cpp)
+target_link_libraries(kernel_sources PRIVATE clove_engine)
 
 if(CLOVE_TESTS)
   enable_testing()
