@@ -72,6 +72,7 @@ constexpr auto kTable = std::to_array<Row>({
      "largest_group=256,matvec.unit_vectors=1024,matmul.thread_columns=4,paired_matmul.thread_columns=4,"
      "attention.heads=4,query_sharers=2"},
     {"amd", "largest_group=256"},
+    {"gfx1201", "paired_matmul.thread_columns=4"},  // with eight, gated MXFP4 spills
 });
 
 }  // namespace
