@@ -80,3 +80,4 @@ use_conda_package() {
 use_llama_cpp() { use_conda_package LLAMA_PREFIX llama.cpp 'llama.cpp=9222=cpu*' bin/llama-tokenize; }
 use_intel_opencl() { use_conda_package INTEL_OPENCL_PREFIX intel intel-opencl-rt=2026.2 etc/OpenCL/vendors/intel-ocl-cpu.icd; }
 use_new_pocl() { use_conda_package NEW_POCL_PREFIX pocl pocl-cpu=7.1 etc/OpenCL/vendors/pocl.icd; }
+use_rocm_device_libs() { use_conda_package ROCM_DEVICE_LIBS_PREFIX rocm rocm-device-libs=6.4.3 lib/amdgcn/bitcode/ocml.bc; }

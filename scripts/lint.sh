@@ -52,6 +52,6 @@ check "ruff format" '\.py$' ruff format --check
 check "ruff check" '\.py$' ruff check
 check mypy '^tools/.*\.py$' mypy
 check "clang-tidy on tools" '^tools/peer_.*\.cpp$' tidy_peer
-check clang-tidy '^(app|src|tests)/.*\.cpp$|^tools/attention_speed\.cpp$' tidy
+check clang-tidy '^(app|examples|src|tests)/.*\.cpp$|^tools/(attention_speed|kernel_sources)\.cpp$' tidy
 
 ((${#failed[@]} == 0)) || die "Lint failed: $(printf '[%s] ' "${failed[@]}")"
