@@ -106,12 +106,14 @@ class ProjectionTrial {
       trial.write_plain(value, draw(value, deviation), columns_);
     };
 
-    if (step_.routing) write(step_.routing->scores, 1);
     if (fan_out) {
       const auto& earlier = std::get<Projection>(model_.steps[*fan_out].operation);
       trial.write_plain(earlier.input, {{Vector(model_.widths[earlier.input])}}, columns_);
       if (const std::optional<Encoding>& encoding = subject_.launches_of(*fan_out).front().input)
         reserve_encoded(trial, earlier.input, *encoding);
+    }
+    if (step_.routing) write(step_.routing->scores, 1);
+    if (fan_out) {
       Plan routes = trial.plan_of(*fan_out);
       trial.run(routes, batch);
     }
