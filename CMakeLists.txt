@@ -11,11 +11,11 @@ endif()
 
 option(CLOVE_TESTS "Build the tests" ON)
 option(CLOVE_HUB "Build the hub's client for -hf, which needs libcurl and OpenSSL" ON)
-option(CLOVE_QUICK_BUILD "For checks: a unity build that optimises only what computes on the CPU" OFF)
+option(CLOVE_QUICK_BUILD "For checks: optimise only what computes on the CPU" OFF)
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit, so that library headers are read once" ON)
 set(CLOVE_LIBRARY_SOURCES "" CACHE PATH "Build the libraries from the sources in this folder")
 
 if(CLOVE_QUICK_BUILD)
-  set(CMAKE_UNITY_BUILD ON)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:$<IF:$<BOOL:$<TARGET_PROPERTY:COMPUTES>>,-O2,-Og>>")
 endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)

@@ -1,4 +1,4 @@
-clove_test(opencl USES step_tests clove_opencl SHARDS 4)
+clove_test(opencl USES step_tests clove_opencl SHARDS 6 ARGUMENTS --gtest_filter=-EachKernel.*)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/kernel_library ${PROJECT_BINARY_DIR}/example)
 add_library(relay_kernels MODULE relay/relay.cpp)

@@ -18,6 +18,7 @@ struct Posing : Reopened {
     const steps::Projection step = {
         .parts = {{random.matrix(gguf::Format::q8_0, 32, 64)}, {random.matrix(gguf::Format::q5_0, 32, 64)}}};
     append(model, step, 64);
+    kept.cache_folder.clear();
   }
 
   const opencl::DeviceProfile& posed_profile() {
