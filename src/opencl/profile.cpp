@@ -22,10 +22,16 @@ T device_info(cl_device_id id, cl_device_info name) {
   return query<T>(api().clGetDeviceInfo, id, name);
 }
 
+// Some drivers list an extension and refuse its queries, which must not cost the device.
+template <typename T>
+T extension_info(cl_device_id id, cl_device_info name, const T& otherwise) {
+  T value{};
+  return api().clGetDeviceInfo(id, name, sizeof value, &value, nullptr) == CL_SUCCESS ? value : otherwise;
+}
+
 // A GPU's narrowest leaves a thread the most registers. A CPU's compiler makes poor code below 16.
 uint32_t narrowest_sub_group(const DeviceProfile& profile) {
-  std::array<size_t, 16> sizes{};
-  check(api().clGetDeviceInfo(profile.id, kIntelSubGroupSizes, sizeof sizes, sizes.data(), nullptr), "answer a query");
+  const auto sizes = extension_info<std::array<size_t, 16>>(profile.id, kIntelSubGroupSizes, {});
   return profile.is_gpu && std::ranges::count(sizes, 8) > 0 ? 8 : 16;
 }
 
@@ -36,7 +42,7 @@ void read_extensions(DeviceProfile& profile) {
   };
   profile.performance_hint = has("cl_qcom_perf_hint");
   profile.command_buffers =
-      has("cl_khr_command_buffer") && device_info<cl_bitfield>(profile.id, kCommandBufferQueues) == 0;
+      has("cl_khr_command_buffer") && extension_info<cl_bitfield>(profile.id, kCommandBufferQueues, 1) == 0;
   if (has("cl_qcom_large_buffer") && api().create_buffer_with_properties != nullptr)
     profile.ordinary_buffer = profile.largest_buffer;
 

@@ -31,12 +31,15 @@ TEST_F(EachKernel, PassesTheSelfCheck) {
   options.tuning.value().attention.unsplit_values = 1;
   capacity = {.context = 400, .micro_batch = 20};
   kept.cache_folder.clear();
+  bool reads_images = false;
+  layer.on_source = [&](std::string& source) { reads_images |= source.find("READS_IMAGE 1") != std::string::npos; };
   Rig rig = open();
   rig.backend().prepare(Role::decode, 1, 0, ignore_progress);
   rig.backend().prepare(Role::prefill, 20, 0, ignore_progress);
   for (const char* kernel : {"embed", "attend_decode", "merge_splits", "store_cache", "matvec", "route", "sort_pairs",
                              "matmul", "sum_experts", "residual", "sum_up_logits", "pick"})
     EXPECT_THAT(kernels, testing::HasSubstr(kernel));
+  EXPECT_EQ(reads_images, options.tuning.value().images != 0);
 }
 
 }  // namespace

@@ -75,6 +75,12 @@ TEST_F(Posing, BuffersPastAnAdrenosLimitAreAskedForAsLarge) {
   EXPECT_THAT(layer.last_options, HasSubstr("-qcom-enable-large-buffer"));
 }
 
+TEST_F(Posing, ADriverThatRefusesTheQueriesOfItsExtensionsIsStillUsed) {
+  layer.answer(CL_DEVICE_EXTENSIONS, std::string("cl_intel_subgroups cl_intel_required_subgroup_size"));
+  layer.answer(0x4108, std::string(200, ' '));  // too long for the answer's room
+  EXPECT_EQ(posed_profile().capabilities.width, 16);
+}
+
 TEST(Families, AreToldFromWhatDriversSay) {
   const auto family = [](auto... said) {
     return opencl::identify(said...).vendor + " " + opencl::identify(said...).architecture;

@@ -36,7 +36,7 @@ class StartUp(unittest.TestCase):
 
     def clove(self, *words, cache, model=None):
         where = ["-m", model or self.model, "--device", "opencl", "--cache-dir", self.folder / cache]
-        return run(CLOVE, *words, *where, "-c", 100, "-ub", 16)
+        return run(CLOVE, *words, *where, "-c", 100, "-ub", 32)
 
     def reply(self, *flags, cache, prompt="a b"):
         return self.clove("run", "-p", prompt, "-n", 9, "--temp", 0, "--spec-type", "none", "-v", *flags, cache=cache)
@@ -58,7 +58,8 @@ class StartUp(unittest.TestCase):
         for words in (1, 2, 5, 40):
             done = self.reply("--kernel-pack", pack, "--no-compile", cache="user", prompt=" ".join("a" * words))
             self.assertIn("decode_flush=8", done.stderr)
-        self.assertRegex(self.clove("check", cache="builder").stdout, r"\| qkv \| decode 16 \|.* right \|(?s:.*) 0 failed")
+        table = self.clove("check", cache="builder").stdout
+        self.assertRegex(table, r"\| qkv \| prompt 32 \| matmul \|.* right \|(?s:.*) 0 failed")
 
         shutil.copy(pack, "model.pack")
         with self.assertRaisesRegex(AssertionError, "would have to be compiled"):

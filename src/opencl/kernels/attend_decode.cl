@@ -2,7 +2,8 @@
 // columns. Several columns follow each other in one sequence, have no window, and are all deep enough to be split.
 //
 // Patches go straight to registers, and each side's loads are issued as soon as its last ones are used. The column's
-// own key and value are prepared here, by the last split, and never read back from the cache.
+// own key and value are prepared here, by the last split, and never taken from the cache: a patch may be loaded while
+// they are stored into it, but their position is masked, and its old and new values are both finite.
 #include "tile.cl"
 #if TILE_ON_MATRIX_UNITS
 #include "tile_on_matrix_units.cl"
