@@ -24,14 +24,14 @@ std::vector<uint32_t> doubling(uint32_t first, uint32_t last) {
 std::span<const Knob> knobs() {
   using enum Workload;
   static const std::vector<Knob> all = {
-      {CLOVE_FIELD(largest_group), doubling(32, 1024), decode},
+      {CLOVE_FIELD(largest_group), doubling(32, 1024), decode, true},
       {CLOVE_FIELD(unit_threads), doubling(32, 2048), decode},
       {CLOVE_FIELD(matvec.unit_vectors), {1, 256, 1024, 2048, 4096, 8192}, decode},
       {CLOVE_FIELD(paired_matmul.group), doubling(32, 256), prefill},
-      {CLOVE_FIELD(paired_matmul.thread_columns), doubling(2, 16), prefill},
+      {CLOVE_FIELD(paired_matmul.thread_columns), doubling(2, 16), prefill, true},
       {CLOVE_FIELD(paired_matmul.group_columns), doubling(16, 128), prefill},
       {CLOVE_FIELD(matmul.group), doubling(32, 256), prefill},
-      {CLOVE_FIELD(matmul.thread_columns), doubling(2, 16), prefill},
+      {CLOVE_FIELD(matmul.thread_columns), doubling(2, 16), prefill, true},
       {CLOVE_FIELD(matmul.group_columns), doubling(16, 128), prefill},
       {CLOVE_FIELD(images), {0, 1}, decode},
       {CLOVE_FIELD(wide_sub_groups), {0, 1}, decode},

@@ -18,6 +18,7 @@ struct Knob {
   uint32_t& (*field)(Tuning&);
   std::vector<uint32_t> values;  // all that it may take, in order
   Workload workload;
+  bool leads_next = false;  // it may gain only if the next knob moves with it
 
   [[nodiscard]] uint32_t of(Tuning tuning) const { return field(tuning); }
 };

@@ -8,6 +8,9 @@
 namespace clove::opencl {
 namespace {
 
+// Steps are paired by this, not by the tuned number, so that each kind of tile can be tuned by itself.
+constexpr uint32_t kMostThreadColumns = 16;
+
 // Most experts' pairs fit one run, and few runs are mostly padding.
 uint32_t run_pairs(const steps::Projection& step, uint32_t columns, bool on_matrix_units) {
   constexpr uint32_t kShortestRun = 16;
@@ -31,7 +34,7 @@ MatmulShape matmul_shape(const steps::Projection& step, uint32_t tiles, uint32_t
   // Sharing loads among more sums is worth less than keeping every compute unit busy.
   const MatmulTuning& paired = tuning.paired_matmul;
   const bool pairs =
-      gated || (on_matrix_units && unit_threads(2, paired.thread_columns) >= 2 * uint64_t{paired.unit_threads});
+      gated || (on_matrix_units && unit_threads(2, kMostThreadColumns) >= 2 * uint64_t{paired.unit_threads});
   const MatmulTuning& sizes = pairs || step.routing ? paired : tuning.matmul;
   const uint32_t team_tiles = pairs && !gated ? 2 : 1;
   MatmulShape shape = {

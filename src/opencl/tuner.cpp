@@ -157,40 +157,43 @@ class Search {
   // Knobs depend on each other, so it goes over them until none moves.
   Tuning run() {
     for (bool moved = true; std::exchange(moved, false);) {
-      for (const Knob& knob : knobs()) {
-        if (knob.workload != Workload::none) moved |= climb(knob, 1) || climb(knob, -1);
+      for (size_t i = 0; i < knobs().size(); ++i) {
+        if (knobs()[i].workload == Workload::none) continue;
+        for (size_t count = 1; count <= (knobs()[i].leads_next ? 2 : 1); ++count)
+          moved |= climb(knobs().subspan(i, count), 1) || climb(knobs().subspan(i, count), -1);
       }
     }
     return best_;
   }
 
  private:
-  // Goes one way along a knob's values while that loses nothing, since a gain may lie past a level stretch.
-  bool climb(const Knob& knob, int direction) {
+  // Goes one way along the knobs' values while that loses nothing, since a gain may lie past a level stretch.
+  bool climb(std::span<const Knob> moving, int direction) {
     bool moved = false;
-    const auto count = static_cast<int>(knob.values.size());
-    const auto start = static_cast<int>(std::ranges::lower_bound(knob.values, knob.of(best_)) - knob.values.begin());
-    for (int at = start + direction; at >= 0 && at < count && (seconds_left_ -= clock_.lap()) > 0; at += direction) {
-      const double gain = attempt(knob, knob.values[at]);
+    for (Tuning candidate = best_; (seconds_left_ -= clock_.lap()) > 0;) {
+      for (const Knob& knob : moving) {
+        const auto next = std::ranges::lower_bound(knob.values, knob.of(candidate)) - knob.values.begin() + direction;
+        if (next < 0 || next >= std::ssize(knob.values)) return moved;
+        knob.field(candidate) = knob.values[next];
+      }
+      const double gain = attempt(candidate, moving.front().workload);
       if (gain < 1 / kLeastGain) break;
       moved |= gain >= kLeastGain;
     }
     return moved;
   }
 
-  double attempt(const Knob& knob, uint32_t value) {
-    Tuning candidate = best_;
-    knob.field(candidate) = value;
-    TuningTrial trial = {fmt::format("{}={}", knob.name, value), name_of(knob.workload)};
+  double attempt(const Tuning& candidate, Workload workload) {
+    TuningTrial trial = {changes_between(best_, candidate), name_of(workload)};
     try {
-      if (runs_alike(candidate, knob.workload)) return 1;
-      const auto [known, is_new] = gains_.try_emplace(bench_.outline(best_, knob.workload) +
-                                                      bench_.outline(candidate, knob.workload) + trial.workload);
+      if (runs_alike(candidate, workload)) return 1;
+      const auto [known, is_new] =
+          gains_.try_emplace(bench_.outline(best_, workload) + bench_.outline(candidate, workload) + trial.workload);
       if (!is_new) return std::min(known->second, 1.0);
-      trial.speed_up = gain_of(candidate, knob.workload);
+      trial.speed_up = gain_of(candidate, workload);
       // A knob may reach further than its own workload, and must then gain more there than it loses elsewhere.
       for (const Workload other : {Workload::decode, Workload::deep_decode, Workload::prefill}) {
-        if (other != knob.workload && trial.speed_up >= kLeastGain && !runs_alike(candidate, other))
+        if (other != workload && trial.speed_up >= kLeastGain && !runs_alike(candidate, other))
           trial.speed_up *= std::min(gain_of(candidate, other) * kLeastGain, 1.0);
       }
       known->second = trial.speed_up;
