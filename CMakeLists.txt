@@ -37,7 +37,7 @@ else()
   include(cmake/installed_libraries.cmake)
 endif()
 
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi)
 
 # One static library for a folder of src/. It sees the layers that it names in USES.
 function(clove_layer name)

@@ -33,11 +33,19 @@ def windows_flags():
     return [*flags, f"-isystem{library}", f"-isystem{library}/x86_64-w64-mingw32", "-idirafter/usr/include"]
 
 
+def folders_of(unit):
+    """A unity build's unit includes its sources."""
+    sources = (
+        re.findall(r'#include "(.*)"', unit.read_text(encoding="utf-8")) if unit.parent.name == "Unity" else [unit]
+    )
+    return {Path(source).resolve().parent for source in sources}
+
+
 def flags_for(folder, build):
     if folder.name == "windows":
         return windows_flags()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if Path(entry["file"]).resolve().parent == folder:
+        if folder in folders_of(Path(entry["file"])):
             words = shlex.split(entry["command"])
             return words[1 : words.index("-o")]
     sys.exit(f"{build} compiles nothing in {folder}: run scripts/test.sh first")
@@ -73,7 +81,7 @@ def main():
     build, *sources = (Path(word).resolve() for word in sys.argv[1:])
     units = defaultdict(list)
     for source in sorted(set(sources)):
-        units[source if source in ALONE else source.parent].append(source)
+        units[source if source in ALONE or source.parent.name == "tools" else source.parent].append(source)
     largest_first = sorted(units.values(), key=lambda unit: -sum(source.stat().st_size for source in unit))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         results = list(threads.map(lambda unit: passes(unit, build), largest_first))

@@ -85,7 +85,7 @@ std::set<ProgramSpec> default_programs(const steps::Model& model, const DevicePr
   const Variants variants(model, profile, tuning, supply);
   std::set<ProgramSpec> programs;
   for (const PlanKey& key : plans_of(model, capacity.micro_batch, all_widths)) {
-    Lowering lowering(resident, variants, key.role, key.columns);
+    Lowering lowering(resident, variants, key.role, key.columns, capacity.context);
     if (key.steps) {
       lowering.add_steps(key.steps->first, key.steps->end);
     } else {

@@ -53,7 +53,8 @@ class Cpu final : public steps::Processor {
     weights_.hold(matrices, batch_.pool.threads(), progress);
   }
 
-  void prepare(steps::Role /*role*/, uint32_t /*columns*/, steps::StepRange range, const Progress& progress) override {
+  void prepare(steps::Role /*role*/, uint32_t /*columns*/, steps::StepRange range, bool /*opening*/,
+               const Progress& progress) override {
     hold([&](size_t index) { return index >= range.first && index < range.end; }, progress);
   }
 

@@ -140,6 +140,18 @@ std::vector<Token> Sequence::queue_reply(Token picked, size_t most, Drafter* dra
   return draft;
 }
 
+bool Sequence::deliver(Tokens picks, size_t drafted, const TokenReader& read) {
+  const uint32_t before_draft = size() - drafted;
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (read(checked(picks[i]))) continue;
+    backend_.finish();
+    truncate(before_draft + i);
+    return false;
+  }
+  if (picks.size() <= drafted) truncate(before_draft + picks.size() - 1);
+  return true;
+}
+
 Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, const Progress& progress,
                         Drafter* drafter) {
   if (prompt.empty()) fail("the prompt is empty: give some text to continue");
@@ -166,15 +178,7 @@ Stop Sequence::generate(Tokens prompt, size_t limit, const TokenReader& read, co
     const size_t accepted = std::ranges::mismatch(draft, picks).in1 - draft.begin();
     if (first) progress(prompt.size(), prompt.size());
     if (!first && drafter != nullptr) drafter->note_batch(draft.size(), accepted, clock.lap());
-
-    const uint32_t before_draft = size() - draft.size();
-    for (size_t i = 0; i <= accepted; ++i) {
-      if (read(checked(picks[i]))) continue;
-      backend_.finish();
-      truncate(before_draft + i);
-      return Stop::asked;
-    }
-    if (accepted < draft.size()) truncate(before_draft + accepted);
+    if (!deliver(picks.first(accepted + 1), draft.size(), read)) return Stop::asked;
     if (size() == end) return limit - 1 <= room ? Stop::limit : Stop::context_full;
     if (first && !queued) backend_.prepare(Role::decode, 1, size(), progress);
     clock.lap();

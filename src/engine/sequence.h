@@ -70,6 +70,9 @@ class Sequence {
   // `clock` as the batch does.
   std::vector<Token> queue_reply(Token picked, size_t most, Drafter* drafter, Clock& clock);
 
+  // Gives `read` the picks that hold, and drops the rest of the draft. It returns whether to go on.
+  bool deliver(Tokens picks, size_t drafted, const TokenReader& read);
+
   // The first batch of `remaining` tokens that start at `position`.
   [[nodiscard]] size_t batch_size(size_t position, size_t remaining) const;
 

@@ -47,7 +47,7 @@ void Builder::add_attention(const std::string& block, std::vector<steps::Linear>
       Projection{
           .input = stream_, .norm = norm(block + "attn_norm"), .parts = std::move(parts), .output = attention.input});
   add(attention.window == 0 ? "attention" : "window", attention);
-  if (!attention.cache_of) model_.tail = model_.steps.size();
+  if (!attention.cache_of) model_.tail = model_.steps.size() + 1;
 }
 
 Projection Builder::add_feed_forward(uint32_t layer, steps::Combine combine) {

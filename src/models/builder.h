@@ -27,8 +27,8 @@ class Builder {
 
   void add_embedding(float scale);
 
-  // Adds a projection of the normed stream, and then attention to it. The tail starts after the last of these that
-  // writes to a cache.
+  // Adds a projection of the normed stream, and then attention to it. The projection of the heads must follow. The tail
+  // starts after that, in the last layer that writes to a cache.
   void add_attention(const std::string& block, std::vector<steps::Linear> parts, steps::Attention& attention);
 
   // The gate and up of a dense feed-forward network, and the projection that is to follow them, but for its output.

@@ -147,7 +147,7 @@ void Lowering::add_decode_attention(size_t index, const Attention& step) {
     push(std::move(launch));
   };
   add_launch(Depth::unsplit, shape.unsplit_heads, 1);
-  if (shape.splits(on_.capacity.context - 1) == 1) return;
+  if (shape.splits(context_ - 1) == 1) return;
   add_launch(Depth::split, shape.heads, 1);
   if (shape.columns > 1) add_launch(Depth::split_draft, shape.heads, shape.columns);
 

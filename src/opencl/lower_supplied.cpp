@@ -69,17 +69,23 @@ void Lowering::add_supplied(size_t index, const Projection& step) {
             work_of(step, {&segment, 1})});
     }
   }
+  add_finish_of_sums(index, step);
+}
 
+void Lowering::add_finish_of_sums(size_t index, const Projection& step) {
+  const Region& sums = on_.workspace.pair_values;
+  const Region& input = on_.workspace.values[step.input].encoded;
   ProgramSpec program("finish_sums", tuning().plain_group);
   define_formats(program, false);
   define_projection(index, step, {}, step.adds_to_output, program);
   const Word second = step.second ? Word(&on_.workspace.values[step.second->value].plain) : 0U;
-  push_with_output(index, {on_.model.steps[index].name,
-                           program,
-                           {Words{&sums, strips, &scores.choices}, Words{&on_.weights.of(index).bias, &input},
-                            Words{second, step.second ? step.second->first / 4 : 0,
-                                  step.second ? 8 * blocks_of(on_.model.widths[step.second->value]) : 0}},
-                           quad_grid(on_.model.widths[step.output], program.group_size)});
+  push_with_output(
+      index, {on_.model.steps[index].name,
+              program,
+              {Words{&sums, strips_of(step), &scores_of(step).choices}, Words{&on_.weights.of(index).bias, &input},
+               Words{second, step.second ? step.second->first / 4 : 0,
+                     step.second ? 8 * blocks_of(on_.model.widths[step.second->value]) : 0}},
+              quad_grid(on_.model.widths[step.output], program.group_size)});
 }
 
 }  // namespace clove::opencl

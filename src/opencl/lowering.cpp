@@ -56,6 +56,14 @@ Initializer describe(const Encoding& encoding) {
       .set("woven", encoding.woven);
 }
 
+Needs output_needs(const Resident& on, size_t index, size_t end) {
+  const auto until = [&](size_t last) { return needs_of(on.model, on.model.steps[index].output(), index + 1, last); };
+  if (end != on.model.tail || end != index + 1) return until(end);
+  const Needs whole = until(on.model.steps.size());
+  const auto is_here = [&](size_t reader) -> bool { return on.runs[reader]; };
+  return whole.values && std::ranges::all_of(whole.encoded_for, is_here) ? whole : until(end);
+}
+
 void Lowering::add_steps(size_t first, size_t end) {
   for (size_t index = first; index < end; ++index) {
     const auto handed = encodings_.find(index);
@@ -124,8 +132,7 @@ void Lowering::attach_output(Launch& launch, steps::Value value, const Needs& ne
 }
 
 void Lowering::push_with_output(size_t index, Launch launch, bool can_encode) {
-  const steps::Value value = on_.model.steps[index].output();
-  attach_output(launch, value, needs_of(on_.model, value, index + 1, can_encode ? end_ : 0));
+  attach_output(launch, on_.model.steps[index].output(), output_needs(on_, index, can_encode ? end_ : 0));
   push(std::move(launch));
 }
 

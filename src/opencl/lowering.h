@@ -25,12 +25,22 @@ struct Output {
   std::span<const float> gains;  // that the encoded forms are multiplied by
 };
 
-// The launches of one plan, for batches of up to `columns` columns, a power of two.
+// What step `index` leaves in a plan that ends at `end`. Before the tail it also encodes in vain, where that makes its
+// program the one that other layers have.
+Needs output_needs(const Resident& on, size_t index, size_t end);
+
+// The launches of one plan, for batches of up to `columns` columns, a power of two, at positions below `context`.
 class Lowering {
  public:
   // With `room` for fewer columns, a power of two from 128 up, the same programs take narrower batches in less memory.
-  Lowering(Resident& resident, const Variants& variants, steps::Role role, uint32_t columns, uint32_t room = UINT32_MAX)
-      : on_(resident), variants_(variants), role_(role), columns_(columns), room_(std::min(room, columns)) {}
+  Lowering(Resident& resident, const Variants& variants, steps::Role role, uint32_t columns, uint32_t context,
+           uint32_t room = UINT32_MAX)
+      : on_(resident),
+        variants_(variants),
+        role_(role),
+        columns_(columns),
+        context_(context),
+        room_(std::min(room, columns)) {}
 
   void add_steps(size_t first, size_t end);
 
@@ -61,6 +71,7 @@ class Lowering {
   // Whether a library multiplies all of a step's weights. If so, a launch of Clove's finishes the step.
   [[nodiscard]] bool is_supplied(size_t index) const;
   void add_supplied(size_t index, const steps::Projection& step);
+  void add_finish_of_sums(size_t index, const steps::Projection& step);
 
   // For kernels/projection.cl: all of PROJECTION but the layouts.
   void define_projection(size_t index, const steps::Projection& step, Initializer layouts, bool adds_to_output,
@@ -97,6 +108,7 @@ class Lowering {
   const Variants& variants_;
   steps::Role role_;
   uint32_t columns_;
+  uint32_t context_;
   uint32_t room_;
   size_t step_ = 0;
   size_t end_ = 0;

@@ -31,10 +31,11 @@ std::string kernels_of(std::span<const Launch> launches) {
 
 }  // namespace
 
-PlanKey::PlanKey(std::optional<steps::StepRange> range, Role batch_role, uint32_t batch_columns)
+PlanKey::PlanKey(std::optional<steps::StepRange> range, Role batch_role, uint32_t batch_columns, bool is_opening)
     : steps(range),
       role(batch_role),
-      columns(std::bit_ceil(std::max(batch_columns, role == Role::prefill ? 32U : 1U))) {}
+      columns(std::bit_ceil(std::max(batch_columns, role == Role::prefill ? 32U : 1U))),
+      opening(is_opening) {}
 
 Plans::Plans(Resident& resident, Programs& programs, const Tuning& tuning, const Options& options)
     : resident_(resident),
@@ -47,8 +48,12 @@ std::string Plans::name_of(size_t step) const {
   return step < resident_.model.steps.size() ? resident_.model.steps[step].name : "sampling";
 }
 
+uint32_t Plans::context_of(const PlanKey& key) const {
+  return std::min(resident_.capacity.context, key.opening ? steps::kWidestDecode : UINT32_MAX);
+}
+
 std::vector<Launch> Plans::lower(const PlanKey& key) {
-  Lowering lowering(resident_, variants_, key.role, key.columns);
+  Lowering lowering(resident_, variants_, key.role, key.columns, context_of(key));
   if (key.steps) {
     lowering.add_steps(key.steps->first, key.steps->end);
   } else {
@@ -93,7 +98,7 @@ std::optional<Plans::Fault> Plans::examine(const Subject& subject) {
 // Each layer repeats the programs of the one before, mostly.
 std::optional<Plans::Fault> Plans::find_fault(const PlanKey& key, std::span<const Launch> launches) {
   std::set<std::set<ProgramSpec>> seen;
-  for (Subject subject = {resident_, variants_, programs_, key.role, key.columns, launches};
+  for (Subject subject = {resident_, variants_, programs_, key.role, key.columns, context_of(key), launches};
        const Launch& launch : launches) {
     subject.step = launch.step;
     const std::span<const Launch> own = subject.launches_of(launch.step);
@@ -134,8 +139,7 @@ Plan& Plans::get(const PlanKey& wanted, const Progress& progress) {
     }
     avoid(key, *fault);
     std::erase_if(plans_, [&](const auto& made) {
-      const auto& [range, role, columns] = made.first;
-      const bool undone = role == key.role && range.has_value() == key.steps.has_value();
+      const bool undone = made.first.role == key.role && made.first.steps.has_value() == key.steps.has_value();
       if (undone) owed.insert(owed.begin(), made.first);
       return undone;
     });

@@ -9,13 +9,15 @@ namespace clove::opencl {
 
 struct PlanKey {
   // Each power of two of columns has its own plan.
-  PlanKey(std::optional<steps::StepRange> range, steps::Role batch_role, uint32_t batch_columns);
+  PlanKey(std::optional<steps::StepRange> range, steps::Role batch_role, uint32_t batch_columns,
+          bool is_opening = false);
 
-  auto operator<=>(const PlanKey&) const = default;  // NOLINT(modernize-use-nullptr): a false report
+  auto operator<=>(const PlanKey&) const = default;  // NOLINT(modernize-use-nullptr,readability-implicit-*): false
 
   std::optional<steps::StepRange> steps;  // none for sampling
   steps::Role role;
   uint32_t columns;
+  bool opening;  // see steps::Processor::prepare()
 };
 
 class Plans {
@@ -24,6 +26,8 @@ class Plans {
   Plans(Resident& resident, Programs& programs, const Tuning& tuning, const Options& options);
 
   [[nodiscard]] const Tuning& tuning() const { return variants_.first().tuning; }
+
+  [[nodiscard]] bool has(const PlanKey& key) const { return plans_.contains(key); }
 
   // A steps::Unbuildable if a step has no variant left. It lasts until the next call.
   Plan& get(const PlanKey& wanted, const Progress& progress);
@@ -45,6 +49,7 @@ class Plans {
     std::vector<ProgramSpec> packed;  // the step's programs that came from a pack
   };
 
+  [[nodiscard]] uint32_t context_of(const PlanKey& key) const;
   std::vector<Launch> lower(const PlanKey& key);
   std::optional<Fault> find_fault(const PlanKey& key, std::span<const Launch> launches);
   std::optional<Fault> examine(const Subject& subject);

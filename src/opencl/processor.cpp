@@ -31,7 +31,8 @@ std::vector<PlanKey> first_plans(const steps::Model& model, uint32_t prompt, uin
   std::vector<PlanKey> keys = {{{}, Role::decode, 1}, {StepRange{model.tail, model.steps.size()}, Role::decode, 1}};
   for (const uint32_t columns : {std::min(prompt, micro_batch), (prompt - 1) % micro_batch + 1}) {
     keys.emplace_back(StepRange{0, columns == 1 ? model.steps.size() : model.tail},
-                      columns > steps::kWidestDecode ? Role::prefill : Role::decode, columns);
+                      columns > steps::kWidestDecode ? Role::prefill : Role::decode, columns,
+                      1 < columns && prompt <= steps::kWidestDecode);
   }
   return keys;
 }
@@ -61,8 +62,8 @@ class Gpu final : public steps::Processor {
   [[nodiscard]] std::string name() const override { return device_.profile().name; }
   [[nodiscard]] uint64_t memory_in_use() const override { return device_.memory_in_use(); }
 
-  void prepare(Role role, uint32_t columns, StepRange range, const Progress& progress) override {
-    plans_.get({range, role, columns}, progress);
+  void prepare(Role role, uint32_t columns, StepRange range, bool opening, const Progress& progress) override {
+    plans_.get(key_of({range, role, columns}, opening), progress);
   }
   void prepare_sampling(uint32_t columns, const Progress& progress) override {
     plans_.get({{}, Role::decode, columns}, progress);
@@ -142,8 +143,15 @@ class Gpu final : public steps::Processor {
     return resident_.cache.pool_of(std::get<steps::Attention>(model_.steps[step].operation));
   }
 
+  // A plan for any depth serves an opening too.
+  [[nodiscard]] PlanKey key_of(PlanKey key, bool opening) const {
+    key.opening = opening && !plans_.has(key);
+    return key;
+  }
+
   void enqueue(std::optional<StepRange> range) {
-    Plan& plan = plans_.get({range, role_, shape_.columns}, ignore_progress);
+    const bool opening = range && role_ == Role::decode && shape_.deepest < steps::kWidestDecode;
+    Plan& plan = plans_.get(key_of({range, role_, shape_.columns}, opening), ignore_progress);
     const Tuning& tuning = plans_.tuning();
     if (role_ == Role::decode && tuning.replays != 0 && !stopwatch_)
       return plan.replay(device_, shape_, tuning.decode_flush);

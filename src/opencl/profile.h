@@ -37,7 +37,7 @@ struct Capabilities {
   uint32_t width = 0;  // of a sub-group, where it can be asked for; a profile has the narrowest that suits
   bool fp16 = false;
 
-  auto operator<=>(const Capabilities&) const = default;  // NOLINT(modernize-use-nullptr): a false report
+  auto operator<=>(const Capabilities&) const = default;  // NOLINT(modernize-use-nullptr,readability-implicit-*): false
 };
 
 struct DeviceProfile {

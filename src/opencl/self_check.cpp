@@ -2,11 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 namespace clove::opencl {
 namespace {
 
 // Raised when the trials or their tolerances change, so that old verdicts lapse.
 constexpr int kTrialsVersion = 1;
+constexpr uint32_t kAmpleContext = 8192;
 constexpr std::string_view kRight = "right";
 
 std::string key_of(const Subject& subject) {
@@ -17,6 +20,10 @@ std::string key_of(const Subject& subject) {
     if (launch.program.maker != Maker::clove)
       identities += fmt::format(" {}", fmt::join(launch.grid({subject.columns}), " "));
   }
+  // A short context keeps the trial of attention shallow, so its verdict does not hold for a longer one.
+  const std::vector<steps::Step>& steps = subject.resident.model.steps;
+  if (subject.step < steps.size() && std::holds_alternative<steps::Attention>(steps[subject.step].operation))
+    identities += fmt::format(" {}", std::bit_width(std::min(subject.context, kAmpleContext)));
   return digest(identities);
 }
 

@@ -10,15 +10,15 @@ constexpr uint32_t kRoom = 128;
 
 // A prompt's batch ends within a group of columns, as most do.
 uint32_t trial_columns(const Subject& subject) {
-  const steps::Capacity& capacity = subject.resident.capacity;
-  if (subject.role == steps::Role::decode) return std::min(subject.columns, capacity.context);
-  return std::min({subject.columns - 3, 70U, capacity.micro_batch});
+  if (subject.role == steps::Role::decode) return std::min(subject.columns, subject.context);
+  return std::min({subject.columns - 3, 70U, subject.resident.capacity.micro_batch});
 }
 
 }  // namespace
 
 std::span<const Launch> Subject::launches_of(size_t index) const {
-  return std::ranges::equal_range(plan, index, {}, &Launch::step);
+  return {std::ranges::lower_bound(plan, index, {}, &Launch::step),
+          std::ranges::upper_bound(plan, index, {}, &Launch::step)};
 }
 
 bool Subject::is_supplied() const {
@@ -30,7 +30,7 @@ Trial::Trial(const Subject& subject, const steps::Model& model, std::optional<si
     : subject_(subject),
       columns_(trial_columns(subject)),
       twin_(subject.resident, model, steps_needed(partner)),
-      lowering_(twin_, subject.variants, subject.role, subject.columns, kRoom) {
+      lowering_(twin_, subject.variants, subject.role, subject.columns, subject.context, kRoom) {
   twin_.workspace.reserve_for(twin_.capacity);
   twin_.weights.upload({}, ignore_progress);
 }
@@ -44,8 +44,7 @@ std::vector<bool> Trial::steps_needed(std::optional<size_t> partner) const {
   for (const size_t step : {subject_.step, partner.value_or(subject_.step)}) {
     if (step == model.steps.size()) continue;
     needed[step] = true;
-    for (const size_t reader : needs_of(model, model.steps[step].output(), step + 1, end()).encoded_for)
-      needed[reader] = true;
+    for (const size_t reader : output_needs(subject_.resident, step, end()).encoded_for) needed[reader] = true;
   }
   return needed;
 }

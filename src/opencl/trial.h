@@ -15,6 +15,7 @@ struct Subject {
   Programs& programs;
   steps::Role role;
   uint32_t columns;
+  uint32_t context;
   std::span<const Launch> plan;
   size_t step;
 

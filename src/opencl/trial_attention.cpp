@@ -41,7 +41,7 @@ class AttentionTrial {
 
   // Near the start, and then past the window and where the cache is split.
   Verdict judge() {
-    const uint32_t last = subject_.resident.capacity.context - trial_.columns();
+    const uint32_t last = subject_.context - trial_.columns();
     Verdict shallow = judge_at(std::min(37U, last));
     const uint32_t depth = std::max({first_split(), std::min(step_.window, kDeepestWindow), 2 * kPagePositions}) + 59;
     if (!shallow.fault.empty() || last <= 37) return shallow;
@@ -54,7 +54,7 @@ class AttentionTrial {
   // Either role's kernel can fill the cache, so one that is built already is taken.
   Plan store_of(size_t owner) {
     const auto in_role = [&](steps::Role role) {
-      Lowering lowering(trial_.twin(), subject_.variants, role, kPagePositions);
+      Lowering lowering(trial_.twin(), subject_.variants, role, kPagePositions, subject_.context);
       lowering.add_store_alone(owner);
       return lowering.take();
     };
@@ -69,8 +69,7 @@ class AttentionTrial {
   // From here on the step's last launch runs, which merges splits if there are any.
   [[nodiscard]] uint32_t first_split() const {
     uint32_t position = 0;
-    while (position < subject_.resident.capacity.context &&
-           subject_.launches_of(subject_.step).back().grid({1, position}).front() == 0)
+    while (position < subject_.context && subject_.launches_of(subject_.step).back().grid({1, position}).front() == 0)
       position += kPagePositions;
     return position;
   }

@@ -64,7 +64,7 @@ class Bench {
   std::string outline(const Tuning& tuning, Workload workload) {
     const Variants variants(resident_.model, device_.profile(), tuning, options_.store->supply());
     const PlanKey key = key_of(workload);
-    Lowering lowering(resident_, variants, key.role, key.columns);
+    Lowering lowering(resident_, variants, key.role, key.columns, resident_.capacity.context);
     lowering.add_steps(range_.first, range_.end);
     std::string all = std::to_string(key.role == Role::decode ? variants.first().tuning.replays : 0);
     for (const Launch& launch : lowering.take()) {

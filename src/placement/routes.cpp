@@ -48,8 +48,12 @@ std::vector<uint32_t> Routes::zone_starts() const {
 }
 
 Routes::Key Routes::key_of(const Batch& batch, steps::StepRange range) const {
-  return {batch.role, std::bit_ceil(batch.columns), batch.role == steps::Role::decode ? zone(batch.position) : 0,
-          batch.samples, range};
+  return {batch.role,
+          std::bit_ceil(batch.columns),
+          batch.role == steps::Role::decode ? zone(batch.position) : 0,
+          batch.samples,
+          batch.opening,
+          range};
 }
 
 std::vector<Leg> Routes::cut(const Batch& batch, steps::StepRange range) const {
@@ -71,7 +75,7 @@ Route Routes::build(const Batch& batch, steps::StepRange range, const Progress& 
   Route route = {cut(batch, range)};
   for (Leg& leg : route.legs) {
     leg.inputs = model_.values_taken_over(leg.steps.first, leg.steps.end);
-    processors_[leg.side]->prepare(batch.role, batch.columns, leg.steps, progress);
+    processors_[leg.side]->prepare(batch.role, batch.columns, leg.steps, batch.opening, progress);
   }
   if (gpu_can_sample_ && !placement_.front().uses(Side::cpu) && placement_.back().decode == Side::gpu)
     route.sampler = Side::gpu;

@@ -26,6 +26,7 @@ struct Batch {
   uint32_t columns;
   uint32_t position;  // of any column: in the decode role, all are in the same zone
   bool samples = false;
+  bool opening = false;  // see steps::Processor::prepare()
 };
 
 class Routes {
@@ -48,7 +49,7 @@ class Routes {
   bool prepare_aside(const Batch& batch, steps::StepRange range);
 
  private:
-  using Key = std::tuple<steps::Role, uint32_t, size_t, bool, steps::StepRange>;
+  using Key = std::tuple<steps::Role, uint32_t, size_t, bool, bool, steps::StepRange>;
 
   void survey();
   [[nodiscard]] Key key_of(const Batch& batch, steps::StepRange range) const;

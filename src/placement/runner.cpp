@@ -15,6 +15,8 @@ using steps::StepRange;
 using steps::Token;
 using Columns = std::span<const Column>;
 
+bool is_opening(Role role, uint32_t deepest) { return role == Role::decode && deepest < steps::kWidestDecode; }
+
 class Runner final : public steps::Backend {
  public:
   Runner(const steps::Model& model, Placement placement, const steps::Capacity& capacity, Processors processors,
@@ -42,7 +44,8 @@ class Runner final : public steps::Backend {
 
   void prepare(Role role, uint32_t columns, uint32_t position, const Progress& progress) override {
     const bool whole = role == Role::decode && columns == 1;
-    if (!whole) routes_.find({role, columns, position}, body_, progress);
+    if (!whole)
+      routes_.find({role, columns, position, false, is_opening(role, position + columns - 1)}, body_, progress);
     routes_.find({Role::decode, 1, position, true}, whole ? whole_ : tail_, progress);
   }
 
@@ -176,8 +179,9 @@ class Runner final : public steps::Backend {
   }
 
   void run(Role role, Columns columns, StepRange range, bool samples = false) {
-    const Route& route = routes_.find({role, static_cast<uint32_t>(columns.size()), columns.front().position, samples},
-                                      range, ignore_progress);
+    const bool opening = !samples && is_opening(role, std::ranges::max(columns, {}, &Column::position).position);
+    const Batch batch = {role, static_cast<uint32_t>(columns.size()), columns.front().position, samples, opening};
+    const Route& route = routes_.find(batch, range, ignore_progress);
     if (processors_.cpu) processors_.cpu->send(role, columns);
     if ((samples && route.sampler == Side::gpu) || std::ranges::count(route.legs, Side::gpu, &Leg::side) > 0)
       processors_.gpu->send(role, columns);

@@ -35,8 +35,9 @@ class Processor {
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual uint64_t memory_in_use() const = 0;
 
-  // One of these comes before the first such run() or sample().
-  virtual void prepare(Role role, uint32_t columns, StepRange steps, const Progress& progress) = 0;
+  // One of these comes before the first such run() or sample(). An opening is a decode batch within the first
+  // kWidestDecode positions, such as a short prompt: it need not wait for the kernels of deep attention.
+  virtual void prepare(Role role, uint32_t columns, StepRange steps, bool opening, const Progress& progress) = 0;
   virtual void prepare_sampling(uint32_t columns, const Progress& progress) = 0;
 
   // As prepare() for the decode role, but it only starts what would take long, and says whether all is done.

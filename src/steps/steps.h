@@ -186,7 +186,8 @@ struct Model {
   std::vector<uint32_t> widths;
   std::vector<Step> steps;  // the last one's output is the logits
 
-  // Steps from here on write to no cache, so they run only for the columns whose result is wanted.
+  // Steps from here on write to no cache, so they run only for the columns whose result is wanted. A start at
+  // the residual stream lets the steps before it run the same programs as in other layers.
   size_t tail = 0;
 
   uint32_t trained_context = 0;

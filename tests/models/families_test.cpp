@@ -28,8 +28,7 @@ TEST(Llama, ALayerIsFiveStepsAndTheTailStartsAfterTheLastAttention) {
   TinyModel tiny;
   const steps::Model model = models::build_model(tiny.open());
   EXPECT_THAT(step_names(model, 1, 6), testing::ElementsAre("qkv", "attention", "output", "gate_up", "down"));
-  EXPECT_THAT(step_names(model, model.tail, model.steps.size()),
-              testing::ElementsAre("output", "gate_up", "down", "head"));
+  EXPECT_THAT(step_names(model, model.tail, model.steps.size()), testing::ElementsAre("gate_up", "down", "head"));
   EXPECT_EQ(model.vocabulary(), TinyModel::kVocabulary);
 }
 
@@ -104,12 +103,12 @@ TEST(Gemma4, TheTailTakesTheLayersThatOnlyShareACache) {
   tiny.set("attention.sliding_window_pattern", true);
   tiny.set("attention.shared_kv_layers", 1U);
   const steps::Model model = models::build_model(tiny.open());
-  EXPECT_THAT(step_names(model, model.tail - 1, model.tail + 1), testing::ElementsAre("window", "output"));
-  EXPECT_EQ(std::get<steps::Attention>(model.steps[model.tail + 9].operation).cache_of, model.tail - 1);
+  EXPECT_THAT(step_names(model, model.tail - 2, model.tail), testing::ElementsAre("window", "output"));
+  EXPECT_EQ(std::get<steps::Attention>(model.steps[model.tail + 8].operation).cache_of, model.tail - 2);
   std::vector<uint32_t> widths;
   for (const steps::Value value : model.values_taken_over(model.tail, model.steps.size()))
     widths.push_back(model.widths[value]);
-  EXPECT_THAT(widths, testing::ElementsAre(64, 64, 64));  // the stream, the per-layer inputs and the heads
+  EXPECT_THAT(widths, testing::ElementsAre(64, 64, 64));  // the stream, the per-layer inputs and the heads' projection
 }
 
 TEST(Gemma4, NamesWhatCannotBe) {

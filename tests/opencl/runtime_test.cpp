@@ -39,6 +39,19 @@ TEST_F(Runtime, AWiderBatchIsBuiltAsideOrGivenUp) {
   EXPECT_TRUE(rig.agrees(Role::decode, consecutive(2), kFloatNoise));
 }
 
+TEST_F(Runtime, AShortPromptDoesNotWaitForDeepAttention) {
+  append(model,
+         steps::Attention{.heads = 1, .kv_heads = 1, .head_size = 32, .keys_are_values = true, .score_scale = 0.2F},
+         32);
+  options.tuning.value().attention.unsplit_values = 1;
+  capacity.context = 400;
+  Rig rig = open();
+  rig.backend().prepare(Role::decode, 2, 0, ignore_progress);
+  EXPECT_THAT(log, testing::AllOf(HasSubstr("compiled attend_decode"), testing::Not(HasSubstr("merge_splits"))));
+  rig.backend().prepare(Role::decode, 2, 15, ignore_progress);
+  EXPECT_THAT(log, HasSubstr("compiled merge_splits"));
+}
+
 TEST_F(Runtime, ALostDeviceIsAnError) {
   Rig rig = open();
   rig.run(Role::decode, consecutive(2));
