@@ -37,7 +37,7 @@ Trial::Trial(const Subject& subject, const steps::Model& model, std::optional<si
 
 uint32_t Trial::room() const { return std::min(subject_.columns, kRoom); }
 
-// A step multiplies in the gains of its readers.
+// A step multiplies in the gains of its readers. If it encodes its own input, it does so for all that share that.
 std::vector<bool> Trial::steps_needed(std::optional<size_t> partner) const {
   const steps::Model& model = subject_.resident.model;
   std::vector<bool> needed(model.steps.size());
@@ -45,6 +45,9 @@ std::vector<bool> Trial::steps_needed(std::optional<size_t> partner) const {
     if (step == model.steps.size()) continue;
     needed[step] = true;
     for (const size_t reader : output_needs(subject_.resident, step, end()).encoded_for) needed[reader] = true;
+    const auto* projection = std::get_if<steps::Projection>(&model.steps[step].operation);
+    if (projection == nullptr || subject_.launches_of(step).front().input) continue;
+    for (const size_t sharer : needs_of(model, projection->input, step, end()).encoded_for) needed[sharer] = true;
   }
   return needed;
 }

@@ -107,6 +107,19 @@ TEST_F(FallingBack, WeightsThatAreNotFiniteOrFarLargerAreNoFaultOfTheKernels) {
   }
 }
 
+TEST_F(FallingBack, APlanMayStartAtAStepThatSharesItsNormedInput) {
+  steps::Projection step = {.norm = steps::RmsNorm{random.vector(64, 1, 0.1F), 1e-5F},
+                            .parts = {{random.matrix(gguf::Format::q8_0, 64, 64)}}};
+  append(model, step, 64);
+  step.output = 1;
+  step.adds_to_output = true;
+  model.steps.push_back({"sharer", step});
+  model.tail = 1;
+  open().backend().prepare(steps::Role::decode, 2, 0, ignore_progress);
+  EXPECT_THAT(log, HasSubstr("compiled encode"));
+  EXPECT_THAT(notices, IsEmpty());
+}
+
 struct Miscompilation {
   const char* name;
   const char* step;  // that is to be blamed
