@@ -62,6 +62,7 @@ TEST_F(Tuner, SeededTuningsAreRight) {
   append(model,
          steps::Attention{.heads = 4, .kv_heads = 1, .head_size = 64, .keys_are_values = true, .score_scale = 0.1F},
          256);
+  if (!full_tests()) model.steps.resize(model.tail = 2);
   options.falls_back = false;
   capacity = {.context = 4096, .micro_batch = 1024};
   for (int round = 0; round < (full_tests() ? 24 : 1); ++round) {

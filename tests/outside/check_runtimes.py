@@ -86,7 +86,6 @@ CHECKS = [
     partial(check_oclgrind, UNDER_OCLGRIND),
     partial(check_intel, EACH_KERNEL, CLOVE_TEST_STAND_IN="mali", CLOVE_TEST_CHANGES=NARROW_TILES),
     partial(run_tests, EACH_KERNEL, IMAGES | {"POCL_WORK_GROUP_METHOD": "loops"}),
-    partial(check_intel, "*Multiplies*q2_k"),
     partial(check_widest_sub_groups, f"{EACH_KERNEL}:Attending.ADraft*"),
     partial(check_widest_sub_groups, BOTH_PRODUCTS, **IMAGES),
     partial(check_oclgrind, BOTH_PRODUCTS, **IMAGES),

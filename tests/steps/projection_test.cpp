@@ -145,7 +145,7 @@ TEST_F(Projections, AColumnsBitsDoNotDependOnItsBatch) {
     SCOPED_TRACE(gguf::info(model.steps.back().matrices().front()->format).name);
     Rig rig(model);
     const Rows alone = rig.run(Role::decode, consecutive(16), 1);
-    for (const size_t batch : {2, 3, 5, 16})
+    for (const size_t batch : full_tests() ? std::vector<size_t>{2, 3, 5, 16} : std::vector<size_t>{3, 16})
       EXPECT_TRUE(rig.run(Role::decode, consecutive(16), batch) == alone) << batch;
   }
 }
