@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Run clang-tidy on the named sources. Usage: tidy.py BUILD_FOLDER FILE...
 
-Most of its time goes to the libraries' headers, so the sources of a folder are joined into one file. They are pasted,
-not included, since some checks look only at the main file.
+Most of its time goes to the libraries' headers, so the sources of a folder are joined into one file, and so are the
+layers of src/, which have a namespace each. They are pasted, not included, since some checks look only at the main
+file.
 """
 
 import json
@@ -60,7 +61,7 @@ def passes(sources, build):
         index = bisect_left(lines_before, int(match[1])) - 1
         return f"{sources[index]}:{int(match[1]) - lines_before[index]}:"
 
-    folder = sources[0].parent
+    folders = sorted({source.parent for source in sources})
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".cpp") as joined:
         joined.write("".join(texts))
         joined.flush()
@@ -68,8 +69,7 @@ def passes(sources, build):
         command += [
             joined.name if len(sources) > 1 else sources[0],
             "--",
-            f"-iquote{folder}",
-            *flags_for(folder, build),
+            *(flag for folder in folders for flag in [f"-iquote{folder}", *flags_for(folder, build)]),
         ]
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", check=False)
     findings = re.sub(r"(?m)^\d+ warnings? generated\.\n", "", done.stdout)
@@ -77,11 +77,17 @@ def passes(sources, build):
     return done.returncode == 0
 
 
+def unit_of(source):
+    if source in ALONE or source.parent == ROOT / "tools":
+        return source
+    return ROOT / "src" if source.parent.parent == ROOT / "src" else source.parent
+
+
 def main():
     build, *sources = (Path(word).resolve() for word in sys.argv[1:])
     units = defaultdict(list)
     for source in sorted(set(sources)):
-        units[source if source in ALONE or source.parent.name == "tools" else source.parent].append(source)
+        units[unit_of(source)].append(source)
     largest_first = sorted(units.values(), key=lambda unit: -sum(source.stat().st_size for source in unit))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         results = list(threads.map(lambda unit: passes(unit, build), largest_first))

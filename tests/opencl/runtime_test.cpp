@@ -45,6 +45,7 @@ TEST_F(Runtime, AShortPromptDoesNotWaitForDeepAttention) {
          32);
   options.tuning.value().attention.unsplit_values = 1;
   capacity.context = 400;
+  kept.cache_folder.clear();
   Rig rig = open();
   rig.backend().prepare(Role::decode, 2, 0, ignore_progress);
   EXPECT_THAT(log, testing::AllOf(HasSubstr("compiled attend_decode"), testing::Not(HasSubstr("merge_splits"))));

@@ -115,6 +115,7 @@ TEST_F(FallingBack, APlanMayStartAtAStepThatSharesItsNormedInput) {
   step.adds_to_output = true;
   model.steps.push_back({"sharer", step});
   model.tail = 1;
+  kept.cache_folder.clear();
   open().backend().prepare(steps::Role::decode, 2, 0, ignore_progress);
   EXPECT_THAT(log, HasSubstr("compiled encode"));
   EXPECT_THAT(notices, IsEmpty());

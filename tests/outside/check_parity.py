@@ -22,8 +22,8 @@ ON_BOTH = r"8b q4_0 --length 1100|e2b q4_k_m.*1030.*attention=cpu"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 with tempfile.TemporaryDirectory() as cache:
-    # PoCL would compile each kernel a second time for its group size.
-    env = os.environ | {"POCL_WORK_GROUP_SPECIALIZATION": "0"}
+    # PoCL would compile each kernel a second time for its group size, and vectorise it.
+    env = os.environ | {"POCL_WORK_GROUP_SPECIALIZATION": "0", "POCL_WORK_GROUP_METHOD": "loops"}
     command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--cache-dir", cache, "--references", cache]
     for flags in (
         ["--device", "cpu", "--only", "" if FULL else ON_CPU],

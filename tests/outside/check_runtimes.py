@@ -85,7 +85,7 @@ CHECKS = [
     partial(check_intel, ON_MATRIX_STAND_INS + ":Experts.Sixty*" * FULL, CLOVE_TEST_STAND_IN="matrix"),
     partial(check_oclgrind, UNDER_OCLGRIND),
     partial(check_intel, EACH_KERNEL, CLOVE_TEST_STAND_IN="mali", CLOVE_TEST_CHANGES=NARROW_TILES),
-    partial(run_tests, EACH_KERNEL, IMAGES | {"POCL_WORK_GROUP_METHOD": "loops"}),
+    partial(run_tests, EACH_KERNEL, IMAGES | {"CLOVE_TEST_TUNING": "gpu", "POCL_WORK_GROUP_METHOD": "loops"}),
     partial(check_widest_sub_groups, f"{EACH_KERNEL}:Attending.ADraft*"),
     partial(check_widest_sub_groups, BOTH_PRODUCTS, **IMAGES),
     partial(check_oclgrind, BOTH_PRODUCTS, **IMAGES),

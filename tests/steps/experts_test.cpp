@@ -55,7 +55,9 @@ struct Experts : testing::Test {
     Rig rig(model, options);
     EXPECT_TRUE(rig.agrees(Role::decode, consecutive(3), 2 * kInt8Noise));
     EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(kColumns), 2 * kInt8Noise));
-    EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(17), 2 * kInt8Noise));
+    if (full_tests()) {
+      EXPECT_TRUE(rig.agrees(Role::prefill, consecutive(17), 2 * kInt8Noise));
+    }
   }
 
   static RigOptions wide() {
@@ -80,7 +82,11 @@ TEST_F(Experts, SixtyWeighedAgainstAll) {
   expect_both_skeletons(model_of({.experts = 60, .used = 4, .weighing = Weighing::softmax_of_all}));
 }
 
-TEST_F(Experts, MostOf256GetFewTokensOrNone) { expect_both_skeletons(model_of({.experts = 256, .used = 8})); }
+TEST_F(Experts, MostOf256GetFewTokensOrNone) {
+  const steps::Model model = model_of({.experts = 256, .used = 8});
+  expect_both_skeletons(model);
+  EXPECT_TRUE(Rig(model, wide()).agrees(Role::prefill, consecutive(17), 2 * kInt8Noise));
+}
 
 // The biases reach past both clamps.
 TEST_F(Experts, AllAreActiveBiasedScaledAndClamped) {
