@@ -38,8 +38,8 @@ constexpr Tuning kIntegratedGpu = [] {
   return tuning;
 }();
 
-// A CPU runs a group's threads one after another, so small groups lose nothing and waste less. Narrow tiles run
-// as fast there, and compile a third faster.
+// A CPU runs a group's threads one after another, so small groups lose nothing and waste less. Narrow tiles compile
+// a third faster and run 30% slower. Compiling counts for more here, since the CPU backend outruns either.
 constexpr Tuning kCpu = {
     .largest_group = 128,
     .plain_group = 64,
