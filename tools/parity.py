@@ -57,7 +57,9 @@ def peer_logits_program(prefix: Path) -> Path:
     if not program.exists():
         lib = prefix / "lib"
         flags = [f"-I{prefix / 'include'}", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama", "-lggml", "-lggml-base"]
-        run("g++", "-O1", "-std=c++17", source, "-o", program, *flags)
+        unfinished = program.with_suffix(f".{os.getpid()}")  # other checks may run beside this one
+        run("g++", "-O1", "-std=c++17", source, "-o", unfinished, *flags)
+        unfinished.replace(program)
     return program
 
 
@@ -90,7 +92,9 @@ def write_reference(path: Path, model: Path, ids: str, kv: str, scratch: Path) -
     run(prefix / "bin" / "llama-quantize", "--allow-requantize", model, scratch / "wide.gguf", "f32")
     exact = peer(scratch / "wide.gguf", "f32")
     path.parent.mkdir(parents=True, exist_ok=True)
-    np.savez(path, exact=exact, peer_error=divergence(exact, peer(model, kv)))
+    unfinished = path.with_suffix(f".{os.getpid()}.npz")
+    np.savez(unfinished, exact=exact, peer_error=divergence(exact, peer(model, kv)))
+    unfinished.replace(path)
 
 
 def main() -> int:

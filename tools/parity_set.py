@@ -106,10 +106,8 @@ def main() -> int:
 
     every = with_routes(cases()) if args.routes else cases()
     chosen = [case for case in every if re.search(args.only, " ".join(case))]
-    # The first case runs alone, because it may have to build the program that asks llama.cpp.
-    results = [check(case, args.clove, more) for case in chosen[:1]]
     with ThreadPoolExecutor(args.jobs) as pool:
-        results += pool.map(lambda case: check(case, args.clove, more), chosen[1:])
+        results = list(pool.map(lambda case: check(case, args.clove, more), chosen))
     print(f"{sum(results)} passed, {len(results) - sum(results)} failed")
     return 0 if results and all(results) else 1
 

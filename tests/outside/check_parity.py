@@ -17,8 +17,8 @@ TOOLS = Path(__file__).resolve().parents[2] / "tools"
 # llama.cpp takes 20 seconds for each long case.
 SHORT = r"^(?!.*--length 1100).*(q4_k_m|gemma|gpt|--prefill|last_ffn_gain|rope_)"
 ON_CPU = SHORT + r"|(8b q4_0|a3b q4_k_m|e2b q4_k_m|mxfp4) --length 1100"
-ON_OPENCL = r"8b q4_0 --length 1100|e2b q4_k_m.*1030|oss.*=4.*ub 33"
-ON_BOTH = r"8b q4_0 --length 1100|e2b q4_k_m.*1030.*attention=cpu"
+ON_OPENCL = r"8b q4_0 --length 1100|e2b q4_k_m.*ub 512|oss.*=4.*ub 33"
+ON_BOTH = r"8b q4_0 --length 1100|e2b q4_k_m.*ub 512"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
 
 with tempfile.TemporaryDirectory() as cache:
