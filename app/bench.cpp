@@ -81,10 +81,8 @@ class Bench final : public Command {
         for (const auto& value : values) set(variants.emplace_back(variant)) = value;
       }
     };
-    vary(
-        gpu_layers_, [](EngineFlags & flags) -> auto& { return flags.placement.gpu_layers; });
-    vary(
-        cpu_expert_layers_, [](EngineFlags & flags) -> auto& { return flags.placement.cpu_expert_layers; });
+    vary(gpu_layers_, [](EngineFlags& flags) -> auto& { return flags.placement.gpu_layers; });
+    vary(cpu_expert_layers_, [](EngineFlags& flags) -> auto& { return flags.placement.cpu_expert_layers; });
     vary(micro_batches_, std::mem_fn(&EngineFlags::micro_batch));
     vary(key_types_, std::mem_fn(&EngineFlags::key_type));
     vary(value_types_, std::mem_fn(&EngineFlags::value_type));

@@ -24,6 +24,7 @@ std::string test_name(const BenchResult& result) {
 // Under llama-bench's names, where it has them.
 Json fields_of(const BenchResult& result) {
   std::vector<double> speeds;
+  speeds.reserve(result.seconds.size());
   for (const double seconds : result.seconds) speeds.push_back((result.prompt + result.generated) / seconds);
   const auto count = static_cast<double>(speeds.size());
   const double mean = std::accumulate(speeds.begin(), speeds.end(), 0.0) / count;

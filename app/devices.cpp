@@ -21,7 +21,7 @@ class Devices final : public Command {
     } catch (const Error& error) {
       print_note(error.what());
     }
-    const bool has_gpu = std::ranges::count(devices, true, &opencl::DeviceProfile::is_gpu) > 0;
+    const bool has_gpu = std::ranges::contains(devices, true, &opencl::DeviceProfile::is_gpu);
     cl_device_id best = has_gpu ? opencl::choose_device("opencl").id : nullptr;
     fmt::print("cpu  {}{}\n", cpu::describe({}), has_gpu ? "" : "  (default)");
     size_t index = 0;

@@ -32,7 +32,7 @@ class Reply {
     if (++tokens_ == 1) prompt_seconds_ = seconds;
     if (tokens_ > 2) reply_seconds_ += seconds;
     throw_if_interrupted();
-    if (std::ranges::count(tokenizer_.end_tokens(), token) != 0) return false;
+    if (std::ranges::contains(tokenizer_.end_tokens(), token)) return false;
     // Some models have more logits than tokens. The spare ones print nothing.
     if (static_cast<size_t>(token) < tokenizer_.size()) show(stream_.push(tokenizer_.piece(token)));
     return true;

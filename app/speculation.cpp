@@ -36,7 +36,7 @@ void Speculation::check() const {
   require_range("--spec-draft-n-max", longest_, 0, std::numeric_limits<int>::max());
   std::ignore = parse_layers("-ngld", gpu_layers_);
   for (const std::string& type : types_) {
-    if (std::ranges::count(kTypes, type) == 0)
+    if (!std::ranges::contains(kTypes, type))
       throw UsageError(
           fmt::format("--spec-type '{}' is not supported: use none, ngram or draft-simple", printable(type)));
   }

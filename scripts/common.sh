@@ -33,10 +33,11 @@ install_packages() {
     apt-get -qq install --no-install-recommends --no-remove "${missing[@]}" </dev/null >&2
 }
 
-# Installs what build/clove needs.
+# Installs what build/clove needs, but for the compiler and CMake, since Debian's may be too old.
 install_build_packages() {
-  install_packages g++ cmake ninja-build pkg-config ca-certificates opencl-c-headers ocl-icd-libopencl1 libpcre2-dev \
-    libfmt-dev nlohmann-json3-dev libxxhash-dev libhwy-dev libcli11-dev libcurl4-openssl-dev libssl-dev
+  command -v cmake >/dev/null || die "cmake is missing: Clove needs CMake 4.4 and GCC 16"
+  install_packages ninja-build pkg-config ca-certificates opencl-c-headers ocl-icd-libopencl1 libpcre2-dev libfmt-dev \
+    nlohmann-json3-dev libxxhash-dev libhwy-dev libcli11-dev libcurl4-openssl-dev libssl-dev
 }
 
 # Takes CMake options.
@@ -81,3 +82,5 @@ use_llama_cpp() { use_conda_package LLAMA_PREFIX llama.cpp 'llama.cpp=9222=cpu*'
 use_intel_opencl() { use_conda_package INTEL_OPENCL_PREFIX intel intel-opencl-rt=2026.2 etc/OpenCL/vendors/intel-ocl-cpu.icd; }
 use_new_pocl() { use_conda_package NEW_POCL_PREFIX pocl pocl-cpu=7.1 etc/OpenCL/vendors/pocl.icd; }
 use_rocm_device_libs() { use_conda_package ROCM_DEVICE_LIBS_PREFIX rocm rocm-device-libs=6.4.3 lib/amdgcn/bitcode/ocml.bc; }
+use_arm64_gcc() { use_conda_package ARM64_GCC_PREFIX arm64 gxx_impl_linux-aarch64=15.2 bin/aarch64-conda-linux-gnu-g++; }
+use_mingw_gcc() { use_conda_package MINGW_GCC_PREFIX mingw gxx_impl_win-64=15.2 bin/x86_64-w64-mingw32-g++; }

@@ -32,21 +32,21 @@ check() {
 
 tidy() {
   [[ -f $build/compile_commands.json ]] || die "$build is not configured: run scripts/test.sh first"
-  [[ $* != */windows/* ]] || install_packages g++-mingw-w64-x86-64-posix
+  [[ $* != */windows/* ]] || use_mingw_gcc
   python3 scripts/tidy.py "$build" "$@"
 }
 
 # These programs link llama.cpp, so they are no part of the build.
 tidy_peer() {
   use_llama_cpp
-  clang-tidy-14 --quiet "$@" -- -std=c++17 -isystem "$LLAMA_PREFIX/include"
+  clang-tidy-22 --quiet "$@" -- -std=c++23 -isystem "$LLAMA_PREFIX/include"
 }
 
 # Each version of these tools judges differently, so all are pinned.
-install_packages clang-format-14 clang-tidy-14 shellcheck
+install_packages clang-format-22 clang-tidy-22 shellcheck
 use_python_tools
 
-check clang-format '\.(h|cpp|cl)$' clang-format-14 --dry-run --Werror
+check clang-format '\.(h|cpp|cl)$' clang-format-22 --dry-run --Werror
 check shellcheck '\.sh$|^\.ci/run$' shellcheck --external-sources
 check "ruff format" '\.py$' ruff format --check
 check "ruff check" '\.py$' ruff check

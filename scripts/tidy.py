@@ -26,12 +26,18 @@ ALONE = {ROOT / line for line in (ROOT / "cmake/compiled_alone.txt").read_text()
 SEPARATOR = "\n#undef CLOVE_END_OF_SOURCE\n"
 
 
+def installation_of(gcc):
+    """The folder with its C++ headers, which Clang may not find by itself."""
+    return Path(subprocess.check_output([gcc, "-print-libgcc-file-name"], encoding="utf-8").strip()).resolve().parent
+
+
 def windows_flags():
-    """No native build has this folder. Clang finds neither Debian's C++ headers for mingw nor fmt by itself."""
-    ask = ["x86_64-w64-mingw32-g++-posix", "-print-file-name=include/c++"]
-    library = subprocess.check_output(ask, encoding="utf-8").strip()
-    flags = ["--target=x86_64-w64-mingw32", "-std=c++20", "-DNOMINMAX", "-DWIN32_LEAN_AND_MEAN", f"-I{ROOT / 'src'}"]
-    return [*flags, f"-isystem{library}", f"-isystem{library}/x86_64-w64-mingw32", "-idirafter/usr/include"]
+    """No native build has this folder. It takes fmt from the host."""
+    prefix, target = Path(os.environ["MINGW_GCC_PREFIX"]), "x86_64-w64-mingw32"
+    library = installation_of(prefix / f"bin/{target}-g++") / "include/c++"
+    flags = [f"--target={target}", "-std=c++23", "-DNOMINMAX", "-DWIN32_LEAN_AND_MEAN", f"-I{ROOT / 'src'}"]
+    flags += [f"-isystem{library}", f"-isystem{library / target}"]
+    return [*flags, f"-idirafter{prefix / target}/sysroot/usr/include", "-idirafter/usr/include"]
 
 
 def folders_of(unit):
@@ -48,7 +54,7 @@ def flags_for(folder, build):
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if folder in folders_of(Path(entry["file"])):
             words = shlex.split(entry["command"])
-            return words[1 : words.index("-o")]
+            return [f"--gcc-install-dir={installation_of(words[0])}", *words[1 : words.index("-o")]]
     sys.exit(f"{build} compiles nothing in {folder}: run scripts/test.sh first")
 
 
@@ -65,7 +71,7 @@ def passes(sources, build):
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".cpp") as joined:
         joined.write("".join(texts))
         joined.flush()
-        command = ["clang-tidy-14", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        command = ["clang-tidy-22", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
         command += [
             joined.name if len(sources) > 1 else sources[0],
             "--",

@@ -58,7 +58,7 @@ def peer_logits_program(prefix: Path) -> Path:
         lib = prefix / "lib"
         flags = [f"-I{prefix / 'include'}", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lllama", "-lggml", "-lggml-base"]
         unfinished = program.with_suffix(f".{os.getpid()}")  # other checks may run beside this one
-        run("g++", "-O1", "-std=c++17", source, "-o", unfinished, *flags)
+        run("g++", "-O1", "-std=c++23", source, "-o", unfinished, *flags)
         unfinished.replace(program)
     return program
 

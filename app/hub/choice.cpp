@@ -36,7 +36,7 @@ std::string quant_in(std::string_view stem) {
     const std::string_view rest = stem.substr(at);
     const size_t digit = rest.find_first_of("0123456789");
     if (starts_word(stem, at) && digit != std::string_view::npos &&
-        std::ranges::count(kQuantPrefixes, rest.substr(0, digit)) != 0) {
+        std::ranges::contains(kQuantPrefixes, rest.substr(0, digit))) {
       return std::string(rest.substr(0, rest.find_first_of("-.")));
     }
   }
@@ -48,7 +48,7 @@ std::vector<Offer> offers_in(const Listing& listing) {
   std::vector<Offer> offers;
   for (const auto& [path, file] : listing) {
     const std::string name = lower_case(path.substr(path.rfind('/') + 1));
-    const auto in_name = [&](const char* word) { return name.find(word) != std::string::npos; };
+    const auto in_name = [&](const char* word) { return name.contains(word); };
     const std::optional split = gguf::SplitName::parse(name);
     if (!name.ends_with(".gguf") || std::ranges::any_of(kNotModels, in_name)) continue;
     const std::string stem = split ? split->stem : name.substr(0, name.rfind('.'));

@@ -183,7 +183,7 @@ std::string hub_url(std::string_view path, const Options& options) {
   std::string url = options.endpoint.substr(0, options.endpoint.find_last_not_of('/') + 1) + '/';
   for (const char letter : path) {
     const auto byte = static_cast<unsigned char>(letter);
-    const bool plain = std::isalnum(byte) != 0 || std::string_view("-._/").find(letter) != std::string_view::npos;
+    const bool plain = std::isalnum(byte) != 0 || std::string_view("-._/").contains(letter);
     url += plain ? std::string(1, letter) : fmt::format("%{:02X}", byte);
   }
   return url;

@@ -34,7 +34,7 @@ ModelName::ModelName(std::string_view text) {
 bool is_safe_path(std::string_view path) {
   constexpr size_t kMaxLength = 1024;
   const std::string framed = fmt::format("/{}/", path);
-  const auto has = [&](std::string_view part) { return framed.find(part) != std::string::npos; };
+  const auto has = [&](std::string_view part) { return framed.contains(part); };
   const auto is_control = [](unsigned char letter) { return std::iscntrl(letter) != 0; };
   const bool names_a_drive = path.size() > 1 && path[1] == ':';
   return path.size() <= kMaxLength && !has("//") && !has("/./") && !has("/../") && !has("\\") && !names_a_drive &&

@@ -11,8 +11,3 @@ else()
   file(GLOB sources CONFIGURE_DEPENDS posix/*.cpp)
 endif()
 target_sources(clove_base PRIVATE ${sources})
-
-if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set(do_in _ZNKSt7codecvtIwciE5do_inERiPKcS3_RS3_PwS5_RS5_)  # see windows/utf8_paths.cpp
-  target_link_options(clove_base INTERFACE LINKER:--wrap=${do_in},--undefined=__wrap_${do_in})
-endif()

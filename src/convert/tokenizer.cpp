@@ -135,7 +135,7 @@ void write_other_ends(const Sources& sources, const Vocabulary& vocabulary, std:
   std::vector<uint32_t> ends =
       valid_ids(sources.generation["eos_token_id"].or_else(sources.config["eos_token_id"]), vocabulary);
   std::erase_if(ends, [&](uint32_t id) {
-    return id == eos || std::ranges::count(kWellKnownEnds, vocabulary.tokens[id].text) != 0;
+    return id == eos || std::ranges::contains(kWellKnownEnds, vocabulary.tokens[id].text);
   });
   if (!ends.empty()) writer.set("tokenizer.ggml.eot_token_id", ends[0]);
   if (ends.size() > 1) writer.set("tokenizer.ggml.eom_token_id", ends[1]);

@@ -21,7 +21,7 @@
 namespace clove::cpu::HWY_NAMESPACE {
 
 template <Dot kDot = Dot::plain>
-Kernels kernels(std::string_view name) {
+static Kernels kernels(std::string_view name) {
   return {name, sum_of_squares, largest, encode, multiply<kDot>, gate, cap, attend};
 }
 

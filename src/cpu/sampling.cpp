@@ -67,7 +67,8 @@ Token pick(const Kernels& kernels, const Sampling& sampling, std::span<const Tok
   std::mt19937_64 random(uint64_t{sampling.seed} << 32 | history.size());
   double left = total * std::generate_canonical<double, 53>(random);
   for (size_t token = 0; token < logits.size(); ++token) {
-    if ((left -= logits[token]) < 0) return static_cast<Token>(token);
+    left -= logits[token];
+    if (left < 0) return static_cast<Token>(token);
   }
   return picked;
 }

@@ -28,7 +28,7 @@ void ThreadPool::Counter::await(Done done) {
 
 void ThreadPool::Counter::wake() {
   if (sleepers_ == 0) return;
-  const std::lock_guard lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   changed_.notify_all();
 }
 

@@ -34,7 +34,7 @@ class ThreadPool {
     void (*call)(const void* task, uint32_t index, uint32_t thread) = nullptr;
   };
 
-  // std::atomic::wait would do, but on Windows GCC 12's loses wake-ups.
+  // Not std::atomic::wait, which has been seen to lose wake-ups with MinGW.
   class alignas(64) Counter {
    public:
     // Spins, and then sleeps, until `done` holds of the value.

@@ -30,8 +30,7 @@ void Weights::hold(std::span<const steps::Matrix* const> matrices, uint32_t thre
       next += strips.bytes();
     }
   }
-  parallel_for(
-      tasks.size(), threads, [&](size_t i) { tasks[i].first.pack(model_, tasks[i].second); }, progress);
+  parallel_for(tasks.size(), threads, [&](size_t i) { tasks[i].first.pack(model_, tasks[i].second); }, progress);
   strips_.merge(added);
   memory_.push_back(std::move(memory));
   bytes_ += bytes;

@@ -56,7 +56,7 @@ class Loader {
     const Placement placed = placement::plan(model, gpu_ ? settings_.wishes : placement::Wishes{.gpu_layers = 0},
                                              memory, timings(model), settings_.log);
 
-    const bool uses_gpu = std::ranges::count(placement::steps_on(Side::gpu, placed), true) > 0;
+    const bool uses_gpu = std::ranges::contains(placement::steps_on(Side::gpu, placed), true);
     capacity = settle(model, capacity, uses_gpu);
     if (capacity.context < wanted) {
       fail(
@@ -106,7 +106,7 @@ class Loader {
     if (std::optional<placement::Timings> known = remembered.find()) return known;
 
     try {
-      const placement::Timings measured = placement::measure(
+      placement::Timings measured = placement::measure(
           model, [&](const steps::Model& part, const Placement& placed, const steps::Capacity& asked) {
             return open(part, placed, settle(part, asked, true), ignore_progress);
           });
@@ -123,7 +123,7 @@ class Loader {
     placement::Processors processors;
     cpu::Options cpu = cpu_;
     const opencl::Holding holding = {placement::steps_on(Side::gpu, placed), placement::steps_on(Side::cpu, placed)};
-    if (gpu_ && std::ranges::count(holding.runs, true) > 0) {
+    if (gpu_ && std::ranges::contains(holding.runs, true)) {
       opencl::Opened opened = opencl::open(model, holding, capacity, *gpu_, progress);
       processors.gpu = std::move(opened.processor);
       cpu.lent = std::move(opened.lent);

@@ -47,7 +47,7 @@ std::optional<placement::Timings> RememberedTimings::find() const {
     if (stored.at("version") != kVersion) return {};
     record(text);
     return stored.at("seconds").get<placement::Timings>();
-  } catch (const std::exception&) {  // they are then measured again
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): they are then measured again
   }
   return {};
 }

@@ -135,7 +135,7 @@ std::vector<Token> Sequence::queue_reply(Token picked, size_t most, Drafter* dra
     clock.lap();
   }
   std::vector<Token> batch = {picked};
-  batch.insert(batch.end(), draft.begin(), draft.end());
+  batch.append_range(draft);
   backend_.pick_each(append(batch));
   return draft;
 }

@@ -166,8 +166,7 @@ template <typename Visitor>
 void with_format(Format format, Visitor visit) {
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
     ((kFormats[kIndex].format == format ? visit.template operator()<kFormats[kIndex].format>() : void()), ...);
-  }
-  (std::make_index_sequence<kFormats.size()>());
+  }(std::make_index_sequence<kFormats.size()>());
 }
 
 }  // namespace clove::gguf

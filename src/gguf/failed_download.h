@@ -14,7 +14,7 @@ inline void refuse_failed_download(std::string_view content, std::string_view na
   }
   const std::string_view head = content.substr(0, 64);
   const size_t start = head.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  const bool is_text = head.find('\0') == std::string_view::npos;
+  const bool is_text = !head.contains('\0');
   if (is_text && start != std::string_view::npos && head[start] == '<') {
     fail("{} is an HTML page, not a model: download the file itself (a /resolve/ link, not /blob/), or use -hf", name);
   }

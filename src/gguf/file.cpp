@@ -73,7 +73,7 @@ File::File(const fs::path& path) {
 const Tensor* File::find_tensor(std::string_view name) const {
   const auto entry = tensors_.find(name);
   if (entry == tensors_.end()) return nullptr;
-  const auto type_id = static_cast<uint32_t>(entry->second->format);
+  const auto type_id = std::to_underlying(entry->second->format);
   if (find_format(type_id) == nullptr) {
     fail("tensor '{}' is in format {}, which Clove does not read: use another quantization, such as Q4_K_M or Q8_0",
          printable(name), other_format_name(type_id));

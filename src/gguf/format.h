@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "base/files.h"
 
@@ -60,12 +61,12 @@ inline constexpr std::array<FormatInfo, 16> kFormats = {{
 // Null for a type id that Clove does not read.
 constexpr const FormatInfo* find_format(uint32_t type_id) {
   for (const FormatInfo& entry : kFormats) {
-    if (static_cast<uint32_t>(entry.format) == type_id) return &entry;
+    if (std::to_underlying(entry.format) == type_id) return &entry;
   }
   return nullptr;
 }
 
-constexpr const FormatInfo& info(Format format) { return *find_format(static_cast<uint32_t>(format)); }
+constexpr const FormatInfo& info(Format format) { return *find_format(std::to_underlying(format)); }
 
 // The size of `values` values, which fill whole blocks.
 constexpr uint64_t byte_size(Format format, uint64_t values) {

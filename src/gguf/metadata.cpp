@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/printable.h"
@@ -35,7 +36,7 @@ constexpr std::array<TypeInfo, 13> kTypes = {{
     {"a real number", 8},
 }};
 
-const TypeInfo& type_info(ValueType type) { return kTypes[static_cast<size_t>(type)]; }
+const TypeInfo& type_info(ValueType type) { return kTypes[std::to_underlying(type)]; }
 
 ValueType read_type(Cursor& cursor) {
   const auto id = cursor.read<uint32_t>();
@@ -147,6 +148,7 @@ std::vector<T> Metadata::list(std::string_view key) const {
   const Value& value = entry->second;
   Cursor cursor(value.items, {});
   std::vector<T> items;
+  // NOLINTNEXTLINE(performance-inefficient-vector-operation): a list of another type must not claim memory
   for (uint64_t i = 0; i < value.count; ++i) items.push_back(read_item<T>(cursor, value.type, key));
   return items;
 }

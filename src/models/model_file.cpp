@@ -96,7 +96,7 @@ void ModelFile::skip(const std::string& tensor) {
 void ModelFile::require_layers_read(uint32_t layers) const {
   constexpr std::string_view kPrefix = "blk.";
   for (const std::string_view name : file_.tensor_names()) {
-    if (!name.starts_with(kPrefix) || read_.contains(name) || name.find(".nextn.") != std::string_view::npos) continue;
+    if (!name.starts_with(kPrefix) || read_.contains(name) || name.contains(".nextn.")) continue;
     uint32_t layer = layers;
     std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), layer);
     if (layer < layers) {

@@ -23,6 +23,7 @@ Device::Device(DeviceProfile profile, bool times_launches)
       queue_(create("open a queue", api().clCreateCommandQueue, context(), profile_.id,
                     times_launches ? CL_QUEUE_PROFILING_ENABLE : 0)) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only while it loads
 Device::~Device() { api().clFinish(queue()); }
 
 void Device::require_memory(uint64_t bytes, std::string_view purpose) const {
@@ -35,6 +36,7 @@ void Device::require_memory(uint64_t bytes, std::string_view purpose) const {
 void Device::flush() const { check(api().clFlush(queue()), "start its work"); }
 void Device::finish() const { check(api().clFinish(queue()), "finish its work"); }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only while it loads
 Buffer::~Buffer() {
   if (shared_ != nullptr) api().clEnqueueUnmapMemObject(device_.queue(), handle(), shared_, 0, nullptr, nullptr);
   device_.memory_in_use_ -= size_;

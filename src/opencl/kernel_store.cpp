@@ -1,6 +1,7 @@
 #include "opencl/kernel_store.h"
 
 #include <chrono>
+#include <ranges>
 #include <sstream>
 
 #include "base/error.h"
@@ -102,9 +103,7 @@ void KernelStore::trim() const {
 
 std::vector<Entry> KernelStore::recorded() const {
   const std::scoped_lock lock(recording_);
-  std::vector<Entry> entries;
-  for (const auto& [name, entry] : recorded_) entries.push_back(entry);
-  return entries;
+  return recorded_ | std::views::values | std::ranges::to<std::vector>();
 }
 
 std::unique_ptr<Attempt> KernelStore::attempt(const std::string& key) const {

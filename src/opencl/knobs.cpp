@@ -19,7 +19,7 @@ std::vector<uint32_t> doubling(uint32_t first, uint32_t last) {
 
 }  // namespace
 
-#define CLOVE_FIELD(name) #name, [](Tuning & tuning) -> uint32_t& { return tuning.name; }
+#define CLOVE_FIELD(name) #name, [](Tuning& tuning) -> uint32_t& { return tuning.name; }
 
 std::span<const Knob> knobs() {
   using enum Workload;

@@ -41,9 +41,7 @@ void Lowering::add_routing(size_t index, const Projection& step) {
   push({"route",
         program("route"),
         {Words{&scores.plain, &scores.choices, &scores.pair_count, &on_.weights.of(index).scales}},
-        [](const BatchShape& shape) {
-          return Grid{shape.columns, 1, 1};
-        }});
+        [](const BatchShape& shape) { return Grid{shape.columns, 1, 1}; }});
   if (role_ == steps::Role::decode) return;
 
   const uint32_t run_pairs = shape_of(step, 1).group_columns;
@@ -52,9 +50,7 @@ void Lowering::add_routing(size_t index, const Projection& step) {
   push({"sort",
         program("sort_pairs").define("RUN_PAIRS", run_pairs),
         {Words{&scores.choices, &scores.order, &scores.runs, &scores.pair_count}},
-        [experts = experts_of(step)](const BatchShape&) {
-          return Grid{experts, 1, 1};
-        }});
+        [experts = experts_of(step)](const BatchShape&) { return Grid{experts, 1, 1}; }});
 }
 
 void Lowering::add_sum_of_experts(size_t index, const Projection& step) {

@@ -74,9 +74,7 @@ void Lowering::add_sampling() {
     return &launches_.back();
   };
   launch("sum_up_logits", {&space.history, on_.capacity.context})->grid =
-      [groups = divide_up(8 * spans, group)](const BatchShape& shape) {
-        return Grid{groups, shape.columns, 1};
-      };
+      [groups = divide_up(8 * spans, group)](const BatchShape& shape) { return Grid{groups, shape.columns, 1}; };
   for (const bool draws : {false, true}) {
     Launch* pick = launch("pick", {&space.span_list, &space.candidates, &space.picks});
     pick->program.define("DRAWS", draws);

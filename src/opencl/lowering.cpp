@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "opencl/matvec_shape.h"
 
@@ -17,7 +18,7 @@ Initializer describe(const steps::PackedLayout& layout) {
   for (int8_t& level : table) level = static_cast<int8_t>(level + raised_by);
   const auto levels = std::bit_cast<std::array<uint32_t, 4>>(table);
   return Initializer()
-      .set("format", static_cast<uint32_t>(layout.format))
+      .set("format", std::to_underlying(layout.format))
       .set("quantized", gguf::is_quantized(layout.format))
       .set("bfloat", layout.format == gguf::Format::bf16)
       .set("low_words", layout.low_words)

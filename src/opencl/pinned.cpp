@@ -11,6 +11,7 @@ Pinned::Pinned(const Device& device, size_t size) : device_(device) {
   check(status, kAction);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only while it loads
 Pinned::~Pinned() {
   api().clEnqueueUnmapMemObject(device_.queue(), memory_.get(), mapped_, 0, nullptr, nullptr);
   api().clFinish(device_.queue());

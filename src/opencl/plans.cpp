@@ -24,7 +24,7 @@ bool fits(cl_kernel kernel, uint32_t group, const DeviceProfile& profile) {
 std::string kernels_of(std::span<const Launch> launches) {
   std::vector<std::string_view> names;
   for (const Launch& launch : launches) {
-    if (std::ranges::count(names, launch.program.kernel) == 0) names.emplace_back(launch.program.kernel);
+    if (!std::ranges::contains(names, launch.program.kernel)) names.emplace_back(launch.program.kernel);
   }
   return fmt::format("{}", fmt::join(names, ", "));
 }

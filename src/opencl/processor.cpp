@@ -50,7 +50,7 @@ class Gpu final : public steps::Processor {
         picks_(device_),
         draws_(capacity.sequences) {
     if (options_.times_steps) stopwatch_.emplace();
-    if (options_.first_prompt != 0 && std::ranges::count(holding.lends, true) == 0)
+    if (options_.first_prompt != 0 && !std::ranges::contains(holding.lends, true))
       plans_.start_building(first_plans(model, options_.first_prompt, capacity.micro_batch));
     options_.log(LogLevel::detail, fmt::format("opened {} in {:.2f} s", name(), clock_.lap()));
     resident_.weights.upload(holding.lends, progress);

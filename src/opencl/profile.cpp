@@ -32,14 +32,12 @@ T extension_info(cl_device_id id, cl_device_info name, const T& otherwise) {
 // A GPU's narrowest leaves a thread the most registers. A CPU's compiler makes poor code below 16.
 uint32_t narrowest_sub_group(const DeviceProfile& profile) {
   const auto sizes = extension_info<std::array<size_t, 16>>(profile.id, kIntelSubGroupSizes, {});
-  return profile.is_gpu && std::ranges::count(sizes, 8) > 0 ? 8 : 16;
+  return profile.is_gpu && std::ranges::contains(sizes, 8) ? 8 : 16;
 }
 
 void read_extensions(DeviceProfile& profile) {
   const std::string extensions = fmt::format(" {} ", device_info<std::string>(profile.id, CL_DEVICE_EXTENSIONS));
-  const auto has = [&](std::string_view name) {
-    return extensions.find(fmt::format(" {} ", name)) != std::string::npos;
-  };
+  const auto has = [&](std::string_view name) { return extensions.contains(fmt::format(" {} ", name)); };
   profile.performance_hint = has("cl_qcom_perf_hint");
   profile.command_buffers =
       has("cl_khr_command_buffer") && extension_info<cl_bitfield>(profile.id, kCommandBufferQueues, 1) == 0;

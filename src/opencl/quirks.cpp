@@ -36,7 +36,7 @@ constexpr auto kMarks = std::to_array<Mark>({
 Family identify(std::string_view name, std::string_view vendor, std::string_view version) {
   const std::string all = fmt::format("{}\n{}\n{}", name, vendor, version);
   for (const Mark& mark : kMarks) {
-    if (all.find(mark.text) != std::string::npos) return {std::string(mark.vendor), std::string(mark.architecture)};
+    if (all.contains(mark.text)) return {std::string(mark.vendor), std::string(mark.architecture)};
   }
   return {};
 }

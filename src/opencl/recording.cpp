@@ -40,6 +40,7 @@ Recording::Recording(const Device& device, std::vector<Range> ranges, uint32_t l
       functions_(std::make_unique<Functions>(device.profile().platform)),
       takes_(2) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): api() throws only while it loads
 Recording::~Recording() { api().clFinish(device_.queue()); }
 
 void Recording::record(Take& take) const {

@@ -109,7 +109,7 @@ class ProjectionTrial {
     if (fan_out) {
       const auto& earlier = std::get<Projection>(model_.steps[*fan_out].operation);
       trial.write_plain(earlier.input, {{Vector(model_.widths[earlier.input])}}, columns_);
-      if (const std::optional<Encoding>& encoding = subject_.launches_of(*fan_out).front().input)
+      if (const std::optional<Encoding> encoding = subject_.launches_of(*fan_out).front().input)
         reserve_encoded(trial, earlier.input, *encoding);
     }
     if (step_.routing) write(step_.routing->scores, 1);
@@ -117,7 +117,7 @@ class ProjectionTrial {
       Plan routes = trial.plan_of(*fan_out);
       trial.run(routes, batch);
     }
-    const std::optional<Encoding>& encoding = subject_.launches_of(subject_.step).front().input;
+    const std::optional<Encoding> encoding = subject_.launches_of(subject_.step).front().input;
     Plan plan = trial.plan_of(subject_.step);
     trial.spoil_output();
     if (step_.second) write(step_.second->value, 1);

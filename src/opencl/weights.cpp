@@ -28,14 +28,14 @@ struct Part {
 
 }  // namespace
 
-struct Upload {
-  steps::Strips strips;
-  Buffer* buffer;
-  size_t offset;
-};
-
 // What is to be put on the device, gathered first so that a model that cannot fit is refused at once.
 struct Shipment {
+  struct Upload {
+    steps::Strips strips;
+    Buffer* buffer;
+    size_t offset;
+  };
+
   std::vector<std::pair<Buffer*, size_t>> buffers;
   std::vector<Upload> uploads;
   std::vector<std::pair<const Region*, std::vector<std::byte>>> vectors;
@@ -108,10 +108,10 @@ void split_into_pieces(Device& device, const std::vector<Part>& parts, Pieces& p
 }
 
 // Each thread packs into a slot of its own, from where the device takes it.
-void send(const Device& device, const std::vector<Upload>& uploads, const steps::Model& model,
+void send(const Device& device, const std::vector<Shipment::Upload>& uploads, const steps::Model& model,
           const Progress& progress) {
   size_t slot_bytes = 0;
-  for (const Upload& upload : uploads) slot_bytes = std::max(slot_bytes, upload.strips.bytes());
+  for (const Shipment::Upload& upload : uploads) slot_bytes = std::max(slot_bytes, upload.strips.bytes());
   const size_t packers = std::min(
       {kMostPackers, uploads.size(), size_t{std::max(std::thread::hardware_concurrency(), 1U)},
        std::max<size_t>(std::min(device.profile().largest_buffer, device.profile().ordinary_buffer) / slot_bytes, 1)});
@@ -132,7 +132,7 @@ void send(const Device& device, const std::vector<Upload>& uploads, const steps:
 
 void append_padded(std::vector<float>& all, std::span<const float> values, size_t count) {
   const size_t end = all.size() + round_up(count, steps::kStripRows);
-  all.insert(all.end(), values.begin(), values.end());
+  all.append_range(values);
   all.resize(end);
 }
 
@@ -170,7 +170,7 @@ void add_vectors(const steps::Attention& step, const StepWeights& weights, Shipm
   shipment.add_vector(weights.bias, sinks);
   if (!step.norms) return;
   std::vector<float> gains = step.norms->query_gains;
-  gains.insert(gains.end(), step.norms->key_gains.begin(), step.norms->key_gains.end());
+  gains.append_range(step.norms->key_gains);
   shipment.add_vector(weights.gains, gains);
 }
 
@@ -216,7 +216,7 @@ void Weights::upload(const std::vector<bool>& lends, const Progress& progress) {
   for (const auto& [region, content] : shipment->vectors) region->write(0, content.data(), content.size());
   for (const auto& [buffer, size] : shipment->buffers) buffer->allocate(size, shared.contains(buffer));
   if (!shipment->uploads.empty()) send(device_, shipment->uploads, model_, progress);
-  for (const Upload& upload : shipment->uploads) {
+  for (const Shipment::Upload& upload : shipment->uploads) {
     if (shared.contains(upload.buffer))
       steps::note_strips(lent_, upload.strips, upload.buffer->share() + upload.offset);
   }

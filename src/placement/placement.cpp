@@ -10,7 +10,7 @@ namespace clove::placement {
 namespace {
 
 // What of a role runs on one side.
-std::string share_of(Side side, const steps::Model& model, const Placement& placement, Side Place::*role) {
+std::string share_of(Side side, const steps::Model& model, const Placement& placement, Side Place::* role) {
   std::map<uint32_t, bool> whole_layers;
   for (size_t i = 0; i < placement.size(); ++i) {
     const std::optional<uint32_t> layer = model.steps[i].layer;
@@ -32,7 +32,7 @@ std::string share_of(Side side, const steps::Model& model, const Placement& plac
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::string describe_role(const steps::Model& model, const Placement& placement, Side Place::*role,
+std::string describe_role(const steps::Model& model, const Placement& placement, Side Place::* role,
                           const BySide<std::string>& names) {
   for (const Side side : kSides) {
     if (std::ranges::count(placement, side, role) == std::ssize(placement)) return names[side];
@@ -67,7 +67,7 @@ std::string describe(const steps::Model& model, const Placement& placement, cons
   }
   for (const auto& [position, side] : flips)
     line += fmt::format("; attention on {} from position {}", names[side], position);
-  if (std::ranges::count(placement, true, &Place::streamed) > 0) line += "; some weights read from the file";
+  if (std::ranges::contains(placement, true, &Place::streamed)) line += "; some weights read from the file";
   return line;
 }
 

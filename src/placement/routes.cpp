@@ -63,7 +63,7 @@ std::vector<Leg> Routes::cut(const Batch& batch, steps::StepRange range) const {
     if (legs.empty() || legs.back().side != side) legs.push_back({side, {step, step}});
     Leg& leg = legs.back();
     ++leg.steps.end;
-    if (std::ranges::count(leg.outputs, model_.steps[step].output()) == 0)
+    if (!std::ranges::contains(leg.outputs, model_.steps[step].output()))
       leg.outputs.push_back(model_.steps[step].output());
     if (std::holds_alternative<steps::Attention>(model_.steps[step].operation)) leg.attentions.push_back(step);
   }

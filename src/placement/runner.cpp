@@ -183,7 +183,7 @@ class Runner final : public steps::Backend {
     const Batch batch = {role, static_cast<uint32_t>(columns.size()), columns.front().position, samples, opening};
     const Route& route = routes_.find(batch, range, ignore_progress);
     if (processors_.cpu) processors_.cpu->send(role, columns);
-    if ((samples && route.sampler == Side::gpu) || std::ranges::count(route.legs, Side::gpu, &Leg::side) > 0)
+    if ((samples && route.sampler == Side::gpu) || std::ranges::contains(route.legs, Side::gpu, &Leg::side))
       processors_.gpu->send(role, columns);
     last_ = columns.back();
     last_count_ = columns.size();

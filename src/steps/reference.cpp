@@ -182,7 +182,7 @@ void prepare_heads(const Attention& step, Vector& input, uint32_t position, Cach
   const size_t size = step.head_size;
   if (step.keys_are_values && !step.cache_of) {
     const Vector keys(input.begin() + static_cast<ptrdiff_t>(step.heads * size), input.end());
-    input.insert(input.end(), keys.begin(), keys.end());
+    input.append_range(keys);
   }
   for (size_t h = first_head; h < input.size() / size; ++h) {
     const std::span<double> head = std::span(input).subspan(h * size, size);

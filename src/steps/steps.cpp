@@ -22,7 +22,7 @@ std::vector<const Matrix*> Step::matrices() const {
 bool Step::reads_plain(Value value) const {
   if (const auto* attention = std::get_if<Attention>(&operation)) return attention->input == value;
   if (const auto* residual = std::get_if<Residual>(&operation)) {
-    return residual->output == value || std::ranges::count(residual->terms, value, &Residual::Term::value) > 0;
+    return residual->output == value || std::ranges::contains(residual->terms, value, &Residual::Term::value);
   }
   const auto* projection = std::get_if<Projection>(&operation);
   return projection != nullptr && ((projection->routing && projection->routing->scores == value) ||

@@ -11,7 +11,7 @@ namespace {
 bool is_phi3(const gguf::Metadata& metadata) {
   std::string name(metadata.find<std::string_view>("general.name").value_or(""));
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+  return name.contains("phi-3") || name.contains("phi3");
 }
 
 }  // namespace

@@ -126,7 +126,7 @@ std::span<const PreTokenizer> pre_tokenizers() {
 
 const PreTokenizer* find_pre_tokenizer(std::string_view name) {
   for (const PreTokenizer& entry : pre_tokenizers()) {
-    if (std::ranges::count(entry.names, name) > 0) return &entry;
+    if (std::ranges::contains(entry.names, name)) return &entry;
   }
   return nullptr;
 }

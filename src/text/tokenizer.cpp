@@ -65,7 +65,7 @@ Token checked(const Vocabulary& vocabulary, Token token) {
 }  // namespace
 
 // What each token prints, end to end.
-class Pieces {
+class Pieces {  // NOLINT(misc-use-internal-linkage): a member of a class that is not internal
  public:
   Pieces(const Vocabulary& vocabulary, const Scheme& scheme) {
     for (Token token = 0; token < vocabulary.size(); ++token) {

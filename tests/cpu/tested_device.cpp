@@ -14,7 +14,7 @@ cpu::Options test_options() {
       .instruction_set = wanted.empty() ? 0 : static_cast<size_t>(std::ranges::find(names, wanted) - names.begin())};
 }
 
-class Naming : public testing::Environment {
+struct Naming : testing::Environment {
   void SetUp() override { fmt::print("Testing on {}\n", cpu::describe(test_options())); }
 };
 

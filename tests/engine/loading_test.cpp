@@ -23,8 +23,7 @@ struct Loading : testing::Test {
     for (const size_t count : {100, 1, 1}) {
       std::vector<engine::Token> tokens(count);
       std::iota(tokens.begin(), tokens.end(), 0);
-      sequence.read_logits(tokens, count - 1,
-                           [&](std::span<const float> row) { all.insert(all.end(), row.begin(), row.end()); });
+      sequence.read_logits(tokens, count - 1, [&](std::span<const float> row) { all.append_range(row); });
     }
     route = engine.backend().device_name();
     return all;

@@ -101,8 +101,7 @@ TEST_P(Windows, AReplyIsWhatVerifyingItPicks) {
   const steps::Sampling lively = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 3, .seed = 5};
   std::vector<Token> reply;
   Sequence(*loaded, lively)
-      .generate(
-          text(120), 17, [&](Token token) { return reply.push_back(token), true; }, ignore_progress);
+      .generate(text(120), 17, [&](Token token) { return reply.push_back(token), true; }, ignore_progress);
   EXPECT_GT(std::set(reply.begin(), reply.end()).size(), 5);
   Sequence verifying(*loaded, lively);
   verifying.absorb(text(120), ignore_progress);

@@ -42,9 +42,7 @@ TEST(Choice, SaysWhatThereIs) {
   EXPECT_THAT(error_of([] { chosen(":F16"); }),
               testing::EndsWith("one of bf16, iq4_xs, q2_k, q4_0, q4_0_4_4, q4_k_m, q8_0"));
   EXPECT_THAT(error_of([] { chosen(":Q2_K"); }), HasSubstr("lacks m-Q2_K-00002-of-00002.gguf"));
-  EXPECT_THAT(error_of([] {
-                choose_among({"config.json", "pytorch_model.bin"}, "");
-              }),
+  EXPECT_THAT(error_of([] { choose_among({"config.json", "pytorch_model.bin"}, ""); }),
               HasSubstr("no GGUF or safetensors"));
 }
 

@@ -83,7 +83,7 @@ DriverLayer::~DriverLayer() {
 void DriverLayer::miscompile(const std::string& from, const std::string& to, const std::string& where) {
   on_source = [=, earlier = on_source](std::string& source) {
     earlier(source);
-    if (source.find(where) != std::string::npos) replace_all(source, from, to);
+    if (source.contains(where)) replace_all(source, from, to);
   };
 }
 

@@ -32,7 +32,7 @@ TEST_F(EachKernel, PassesTheSelfCheck) {
   capacity = {.context = 400, .micro_batch = 20};
   kept.cache_folder.clear();
   bool reads_images = false;
-  layer.on_source = [&](std::string& source) { reads_images |= source.find("READS_IMAGE 1") != std::string::npos; };
+  layer.on_source = [&](std::string& source) { reads_images |= source.contains("READS_IMAGE 1"); };
   Rig rig = open();
   rig.backend().prepare(Role::decode, 1, 0, ignore_progress);
   rig.backend().prepare(Role::prefill, 20, 0, ignore_progress);

@@ -52,6 +52,7 @@ cl_int release_buffer(cl_mem buffer) {
 }
 
 class GuardBytes : public testing::Environment {
+ public:
   void TearDown() override { layer_.reset(); }
   void SetUp() override {
     driver = api();
@@ -65,6 +66,7 @@ class GuardBytes : public testing::Environment {
     fmt::print("Testing on {}\n", test_options().profile.name);
   }
 
+ private:
   std::optional<DriverLayer> layer_;
 };
 

@@ -34,8 +34,7 @@ TEST_F(Runtime, AWiderBatchIsBuiltAsideOrGivenUp) {
   EXPECT_THAT(log, HasSubstr("compiled matvec"));
 
   layer.miscompile("first + second", "2 * first + second");
-  while (log.find("verifies no drafts in batches of 4") == std::string::npos)
-    ASSERT_FALSE(rig.backend().prepare_aside(4, 0));
+  while (!log.contains("verifies no drafts in batches of 4")) ASSERT_FALSE(rig.backend().prepare_aside(4, 0));
   EXPECT_TRUE(rig.agrees(Role::decode, consecutive(2), kFloatNoise));
 }
 

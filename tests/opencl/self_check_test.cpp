@@ -59,7 +59,7 @@ TEST_F(FallingBack, ABuildThatKilledTheLastProcessIsNotTriedAgain) {
   setenv("CLOVE_TEST_SHARED_CACHE", kept.cache_folder.c_str(), 0);
   kept.cache_folder = setting("CLOVE_TEST_SHARED_CACHE", "");
   layer.on_source = [&](std::string& source) {
-    if (source.find(kFirstVariant) == std::string::npos) return;
+    if (!source.contains(kFirstVariant)) return;
     std::filesystem::remove_all(folder.path());
     std::ignore = raise(SIGKILL);
   };

@@ -103,7 +103,7 @@ TEST_F(StartUp, WritersAtOnceSeeWholeFilesAndNoDeaths) {
       EXPECT_THAT(cache.take_deaths(), IsEmpty());
     }
   };
-  const auto other = std::async(std::launch::async, work, 'a');
+  [[maybe_unused]] const auto other = std::async(std::launch::async, work, 'a');
   work('b');
 }
 
@@ -122,7 +122,7 @@ TEST_F(StartUp, APackServesAnEmptyCacheAndAShorterContext) {
 
 TEST_F(StartUp, AStaleDamagedOrForeignPackLeadsToSource) {
   const std::vector<opencl::Entry> whole = make_pack();
-  const auto changed = [&](std::string opencl::Entry::*field) {
+  const auto changed = [&](std::string opencl::Entry::* field) {
     std::vector<opencl::Entry> entries = whole;
     for (opencl::Entry& entry : entries) entry.*field += "0";
     return opencl::write_container(entries);

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Run the CPU's kernel tests on each instruction set: this machine's, and Arm's under qemu.
 
-Usage: check_instruction_sets.py CLOVE. It needs g++-aarch64-linux-gnu and qemu-user.
+Usage: check_instruction_sets.py CLOVE, with ARM64_GCC_PREFIX naming an installation of gxx_impl_linux-aarch64. It
+needs qemu-user.
 """
 
 import os
@@ -9,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from programs import QEMU_ARM, build_for, run
+from programs import build_for, run, under_qemu
 
 NATIVE = Path(sys.argv[1]).resolve().parent / "tests/test_cpu"
 FULL = os.environ.get("CLOVE_FULL_TESTS") == "1"
@@ -31,9 +32,9 @@ def check(name, command, patterns, **env):
 arm = build_for("linux-arm64", "test_cpu") / "tests/test_cpu"
 with ThreadPoolExecutor(os.cpu_count()) as threads:
     for done in [
-        threads.submit(check, "NEON with dot products", [*QEMU_ARM, "-cpu", "neoverse-n1", arm], EACH_KERNEL),
-        threads.submit(check, "NEON with i8mm", [*QEMU_ARM, "-cpu", "max", arm], PRODUCTS),
-        threads.submit(check, "NEON,", [*QEMU_ARM, "-cpu", "cortex-a53", arm], PRODUCTS),
+        threads.submit(check, "NEON with dot products", [*under_qemu("neoverse-n1"), arm], EACH_KERNEL),
+        threads.submit(check, "NEON with i8mm", [*under_qemu("max"), arm], PRODUCTS),
+        threads.submit(check, "NEON,", [*under_qemu("cortex-a53"), arm], PRODUCTS),
         threads.submit(
             check, "AVX2", [NATIVE], "*.EveryHead*:*.InEachFormat", CLOVE_TEST_INSTRUCTIONS="AVX2", CLOVE_FULL_TESTS=1
         ),

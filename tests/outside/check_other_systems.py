@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Build Clove for arm64 Linux and for Windows, and compare it, under qemu and Wine, with the native build.
 
-Usage: check_other_systems.py CLOVE. It needs g++-aarch64-linux-gnu, qemu-user, g++-mingw-w64-x86-64-posix and wine64.
+Usage: check_other_systems.py CLOVE, with ARM64_GCC_PREFIX and MINGW_GCC_PREFIX naming installations of
+gxx_impl_linux-aarch64 and gxx_impl_win-64. It needs qemu-user and wine64.
 """
 
 import io
@@ -14,7 +15,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from programs import QEMU_ARM, ROOT, build_for, run
+from programs import ROOT, build_for, run, under_qemu
 
 NATIVE = [Path(sys.argv.pop(1)).resolve()]
 WINE = Path("/usr/lib/wine")
@@ -87,7 +88,7 @@ class Arm(AnotherSystem, unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.make_models()
-        cls.clove = [*QEMU_ARM, "-cpu", "neoverse-n1", build_for("linux-arm64", "clove") / "clove"]
+        cls.clove = [*under_qemu("neoverse-n1"), build_for("linux-arm64", "clove") / "clove"]
 
 
 class Windows(AnotherSystem, unittest.TestCase):

@@ -1,10 +1,11 @@
 """Runs other programs for the checks."""
 
+import os
 import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-QEMU_ARM = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+COMPILERS = {"linux-arm64": "ARM64_GCC_PREFIX", "windows-x64": "MINGW_GCC_PREFIX"}
 
 
 def run(*command, status=0, **options):
@@ -18,11 +19,18 @@ def run(*command, status=0, **options):
     return done
 
 
+def under_qemu(processor):
+    """The words that start an arm64 program."""
+    system = Path(os.environ[COMPILERS["linux-arm64"]]) / "aarch64-conda-linux-gnu/sysroot"
+    return ["qemu-aarch64", "-L", system, "-cpu", processor]
+
+
 def build_for(preset, *targets):
     """Builds targets for another system, quickly and with warnings as errors, and returns their folder."""
     folder = ROOT / f"build-check-{preset}"
     options = ["-DCLOVE_QUICK_BUILD=ON", "-DCLOVE_TESTS=ON", "-DCMAKE_CXX_FLAGS=-Werror"]
     run(ROOT / "scripts/library_sources.sh")
-    run("cmake", "-S", ROOT, "-B", folder, "--preset", preset, *options)
+    path = f"{os.environ[COMPILERS[preset]]}/bin:{os.environ['PATH']}"
+    run("cmake", "-S", ROOT, "-B", folder, "--preset", preset, *options, env=os.environ | {"PATH": path})
     run("cmake", "--build", folder, "--target", *targets)
     return folder

@@ -42,7 +42,7 @@ std::vector<float> transcript(const steps::Model& model, const Placement& placed
     backend->map_page(steps::Pool::windowed, page % 2, page / 2, page % 6);
   }
   std::vector<float> all;
-  const auto read = [&](std::span<const float> row) { all.insert(all.end(), row.begin(), row.end()); };
+  const auto read = [&](std::span<const float> row) { all.append_range(row); };
   const auto take = [&] { std::ranges::copy(backend->take_picks(), std::back_inserter(all)); };
   backend->set_sampling(0, {.repeat_penalty = 1.5F, .top_k = 0, .top_p = 1, .min_p = 0, .temperature = 3});
   backend->read_logits(Role::prefill, stretch(0, 100), 40, read);

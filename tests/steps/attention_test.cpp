@@ -58,8 +58,7 @@ struct Attending : testing::Test {
     std::vector<float> inputs;
     while (inputs.size() < size_t{tokens} * width) {
       const std::vector<float> input = random.vector(width, 0, kDeviation);
-      if (!rounds_by_chance(step, input, inputs.size() / width))
-        inputs.insert(inputs.end(), input.begin(), input.end());
+      if (!rounds_by_chance(step, input, inputs.size() / width)) inputs.append_range(input);
     }
     steps::Model model = model_reading(random.table(inputs, width));
     append(model, step, step.heads * step.head_size);

@@ -28,7 +28,7 @@ bool full_tests() { return setting("CLOVE_FULL_TESTS", "") == "1"; }
 testing::AssertionResult is_close(const Rows& actual, const Rows& expected, double noise) {
   if (actual.size() != expected.size() || actual.empty()) return testing::AssertionFailure() << "rows are missing";
   reference::Vector all;
-  for (const reference::Vector& row : expected) all.insert(all.end(), row.begin(), row.end());
+  for (const reference::Vector& row : expected) all.append_range(row);
   const double unit = root_mean_square(all);
   reference::Vector errors;
   for (size_t row = 0; row < actual.size(); ++row) {

@@ -56,7 +56,7 @@ bool Descriptor::try_lock() const {
 }
 
 Bytes Descriptor::map() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(handle_, &status) != 0) fail_to("read", name_);
   if (S_ISDIR(status.st_mode)) fail_to("read", name_, std::make_error_code(std::errc::is_a_directory));
   if (!S_ISREG(status.st_mode)) fail_to_map_a_stream();
@@ -85,7 +85,7 @@ bool is_irreplaceable(const fs::path& path) {
 }
 
 bool make_private(const fs::path& folder) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(folder.c_str(), &status) != 0) fail_to("read", folder);
   if (status.st_uid != ::geteuid()) return false;
   if ((status.st_mode & 077) != 0 && ::chmod(folder.c_str(), 0700) != 0) fail_to("protect", folder);

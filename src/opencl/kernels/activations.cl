@@ -65,7 +65,7 @@ typedef struct {
 
 #define OUTPUT_PARAMETERS uint4 output
 #define OUTPUT_ARGUMENTS \
-  { NEEDS, IN_ARENA(float4, output.x), IN_ARENA(uint4, output.y), IN_ARENA(float4, output.z), output.w }
+  {NEEDS, IN_ARENA(float4, output.x), IN_ARENA(uint4, output.y), IN_ARENA(float4, output.z), output.w}
 
 // Writes one block, of which each of eight lanes holds four values. It reduces over lanes; threads
 // that only take part in that pass `active` as false.

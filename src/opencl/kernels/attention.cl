@@ -51,11 +51,14 @@ typedef struct {
 } Sources;
 
 #define SOURCE_PARAMETERS uint4 places, uint4 table EACH_CACHE_BUFFER(CACHE_PARAMETER)
-#define SOURCE_ARGUMENTS                                                                                         \
-  {                                                                                                              \
-    IN_ARENA(Column, places.x), IN_ARENA(float, places.y), IN_ARENA(float, places.z), IN_ARENA(uint4, places.w), \
-        IN_ARENA(uint, table.x), table.y, IN_ARENA(float, table.z) EACH_CACHE_BUFFER(CACHE_ARGUMENT)             \
-  }
+#define SOURCE_ARGUMENTS       \
+  {IN_ARENA(Column, places.x), \
+   IN_ARENA(float, places.y),  \
+   IN_ARENA(float, places.z),  \
+   IN_ARENA(uint4, places.w),  \
+   IN_ARENA(uint, table.x),    \
+   table.y,                    \
+   IN_ARENA(float, table.z) EACH_CACHE_BUFFER(CACHE_ARGUMENT)}
 
 INLINE uint head_blocks(Attention step) { return (step.head_size + 31) / 32; }
 INLINE uint padded_quads(Attention step) { return step.padded_size / 4; }

@@ -9,7 +9,7 @@
 
 typedef enum { TERMS_HALF, TERMS_BFLOAT, TERMS_FLOAT } Terms;
 
-#define BOTH_HALVES(bits) ((bits)*0x10001u)
+#define BOTH_HALVES(bits) ((bits) * 0x10001u)
 
 // Of a team's columns, the one that this thread's sums `c` belong to.
 INLINE uint sums_column(uint c) { return c / 2 * 8 + thread_index() % 4 * 2 + c % 2; }

@@ -39,11 +39,16 @@ typedef struct {
 
 // A stretch's value, first quad and stride ride in the words that three segments leave free.
 #define OPERAND_PARAMETERS global const uint4 *weights, uint4 segment_at, uint4 segment_tiles, uint4 others
-#define OPERAND_ARGUMENTS                                                                                          \
-  {                                                                                                                \
-    weights, segment_at, segment_tiles, others.x, others.y, IN_ARENA(float4, others.z), IN_ARENA(uint4, others.w), \
-        IN_ARENA(float4, segment_at.w) + segment_tiles.x, segment_tiles.w                                          \
-  }
+#define OPERAND_ARGUMENTS                            \
+  {weights,                                          \
+   segment_at,                                       \
+   segment_tiles,                                    \
+   others.x,                                         \
+   others.y,                                         \
+   IN_ARENA(float4, others.z),                       \
+   IN_ARENA(uint4, others.w),                        \
+   IN_ARENA(float4, segment_at.w) + segment_tiles.x, \
+   segment_tiles.w}
 
 // The part of a column that meets one cell: 32 codes and their header, or 8 floats.
 typedef struct {
