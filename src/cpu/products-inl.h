@@ -68,6 +68,7 @@ HWY_NOINLINE void multiply_cells(std::span<const UnpackedCell> cells, const Code
     std::array<const Codes*, kColumns> blocks{};
     CLOVE_UNROLLED for (size_t c = 0; c < kColumns; ++c) blocks[c] = codes + size_t{columns[c]} * kChunkBlocks;
     for (const UnpackedCell& cell : cells) {
+      asm("" : "+r"(sums));  // or GCC carries the sums from cell to cell, in registers that it has to spill
       for (size_t row = 0; row < kBlock; row += kTileRows * kLanes)
         multiply_cell<kDot, kProduct>(cell, blocks, row, sums);
       CLOVE_UNROLLED for (const Codes*& block : blocks)++ block;
