@@ -19,12 +19,14 @@
 #include "cpu/attention-inl.h"
 
 namespace clove::cpu::HWY_NAMESPACE {
+namespace {
 
 template <Dot kDot = Dot::plain>
-static Kernels kernels(std::string_view name) {
+Kernels kernels(std::string_view name) {
   return {name, sum_of_squares, largest, encode, multiply<kDot>, gate, cap, attend};
 }
 
+}  // namespace
 }  // namespace clove::cpu::HWY_NAMESPACE
 
 #if HWY_ONCE
