@@ -27,7 +27,7 @@ with tempfile.TemporaryDirectory() as cache:
     command = [sys.executable, TOOLS / "parity_set.py", sys.argv[1], "--cache-dir", cache, "--references", cache]
     for flags in (
         ["--device", "cpu", "--only", "" if FULL else ON_CPU],
-        ["--device", "opencl", "--only", "" if FULL else ON_OPENCL],
+        ["--device", "opencl", "--jobs", "3", "--only", "" if FULL else ON_OPENCL],
         ["--device", "opencl", "--routes", "--only", "" if FULL else ON_BOTH],
     ):
         if subprocess.run([*command, *flags], env=env, check=False).returncode != 0:
